@@ -1,0 +1,1 @@
+"""Records a function of tensors, fuses it into C, and replays it."""

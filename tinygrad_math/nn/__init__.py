@@ -1,0 +1,55 @@
+"""Modules, layers, activations and losses."""
+
+from . import functional, init
+from .activation_modules import (
+    ELU,
+    GELU,
+    SELU,
+    Activation,
+    BipolarStep,
+    BoundedLeakyReLU,
+    BoundedReLU,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    Mish,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Softsign,
+    Step,
+    Tanh,
+)
+from .layers import MLP, Linear, Sequential
+from .module import Module, Parameter
+
+__all__ = [
+    "ELU",
+    "GELU",
+    "MLP",
+    "SELU",
+    "Activation",
+    "BipolarStep",
+    "BoundedLeakyReLU",
+    "BoundedReLU",
+    "Identity",
+    "LeakyReLU",
+    "Linear",
+    "LogSoftmax",
+    "Mish",
+    "Module",
+    "Parameter",
+    "ReLU",
+    "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "Softmax",
+    "Softplus",
+    "Softsign",
+    "Step",
+    "Tanh",
+    "functional",
+    "init",
+]

@@ -1,0 +1,170 @@
+"""Module: a function with parameters, which it finds in its own attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..autodiff.arrays import Array
+from ..autodiff.mode import SCOPE, Scope, Stateful, no_grad
+from ..autodiff.tensor import Tensor, TensorLike, as_tensor, tick
+from ..autodiff.tree import is_data
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains."""
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        data: TensorLike,
+        requires_grad: bool = True,
+        dtype: DTypeLike | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(data, requires_grad, dtype, name)
+
+
+class Module(Stateful):
+    """Subclass it, keep parameters and sub-modules in attributes, and write `forward`.
+
+    Attributes are searched through plain lists, tuples and dicts. Any other leaf tensor found
+    there, such as a running mean, is state too: saved and cast, but not trained.
+    """
+
+    training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define forward(self, x).")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for x in args:
+            if not isinstance(x, Tensor):
+                args = tuple([as_tensor(x) if is_data(x) else x for x in args])
+                break
+        token = SCOPE.set(Scope(self, SCOPE.get()))
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            SCOPE.reset(token)
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        """Every module and leaf tensor by its dotted path, depth first. Shared ones recur."""
+        pending: list[tuple[str, Any, tuple[int, ...]]] = [("", self, ())]
+        while pending:
+            path, value, above = pending.pop()
+            if isinstance(value, Module) or (isinstance(value, Tensor) and value.op is None):
+                yield path, value
+            if isinstance(value, Module | dict):
+                items = list((vars(value) if isinstance(value, Module) else value).items())
+            elif isinstance(value, list | tuple):
+                items = list(enumerate(value))
+            else:
+                continue
+            above += (id(value),)
+            pending += [
+                (f"{path}.{key}" if path else str(key), item, above)
+                for key, item in reversed(items)
+                if id(item) not in above
+            ]
+
+    def _distinct(self, kind: type) -> list[tuple[str, Any]]:
+        first: dict[int, tuple[str, Any]] = {}
+        for path, member in self._members():
+            if isinstance(member, kind):
+                first.setdefault(id(member), (path, member))
+        return list(first.values())
+
+    def named_modules(self) -> list[tuple[str, Module]]:
+        """This module, under the name "", and each module inside it once."""
+        return self._distinct(Module)
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        """Each parameter once, under its first name."""
+        tensors = self._distinct(Tensor)
+        return [(name, x) for name, x in tensors if isinstance(x, Parameter) or x.requires_grad]
+
+    def parameters(self) -> list[Tensor]:
+        """Each parameter once."""
+        return [x for _, x in self.named_parameters()]
+
+    def _state(self) -> dict[str, Tensor]:
+        state: dict[str, Tensor] = {}
+        for path, x in self._members():
+            if isinstance(x, Tensor) and state.setdefault(path, x) is not x:
+                raise ValueError(f"Two tensors have the name {path!r}. Rename a key or attribute.")
+        return state
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A snapshot of the parameters and other state, by name."""
+        return {path: x.detach() for path, x in self._state().items()}
+
+    def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
+        """Copy the values in. If any name or shape does not fit, nothing changes."""
+        own = self._state()
+        if own.keys() != state.keys():
+            raise ValueError(
+                f"The state does not fit this model: it lacks {sorted(own.keys() - state.keys())} "
+                f"and has the unexpected {sorted(state.keys() - own.keys())}. Build the model that "
+                "it was saved from."
+            )
+        values = {path: x._conform(state[path], repr(path)) for path, x in own.items()}
+        for path, x in own.items():
+            x.data = values[path]
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch training behaviour (dropout, batch statistics) on or off, throughout."""
+        for _, module in self.named_modules():
+            module.training = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        """The same as `train(False)`."""
+        return self.train(False)
+
+    def zero_grad(self) -> None:
+        """Set every parameter's `.grad` to None."""
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Cast every float tensor in place, so that optimizers keep their hold on them."""
+        if np.dtype(dtype).kind != "f":
+            raise TypeError(f"A model computes in floats, such as 'float64', not {dtype!r}.")
+        for _, x in self._distinct(Tensor):
+            if x.dtype.kind == "f" and x.dtype != dtype:
+                x._data, x._stamp = x._read("Module.astype").astype(dtype), tick()
+                x.grad = x.grad
+        return self
+
+    def predict(self, x: TensorLike) -> Array:
+        """The output as an array, computed in evaluation mode and with no graph."""
+        modes = [(module, module.training) for _, module in self.named_modules()]
+        try:
+            with no_grad():
+                return as_tensor(self.eval()(x)).numpy()
+        finally:
+            for module, mode in modes:
+                module.training = mode
+
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments, as JSON can hold them."""
+        return {}
+
+    def __repr__(self) -> str:
+        return self._describe(())
+
+    def _describe(self, above: tuple[Module, ...]) -> str:
+        settings = ", ".join(f"{key}={value!r}" for key, value in self._settings().items())
+        children: dict[str, Module] = {}
+        for path, module in self._members() if self not in above else ():
+            inside = path.startswith(tuple(f"{child}." for child in children))
+            if path and isinstance(module, Module) and not inside:
+                children[path] = module
+        lines = [f"{path}: {child._describe((*above, self))}" for path, child in children.items()]
+        body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
+        return f"{type(self).__name__}({settings}{body}{chr(10) if lines else ''})"
