@@ -1,0 +1,281 @@
+"""Measuring a model layer by layer on a batch, and leaving no trace of having run it."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..autodiff import effects
+from ..autodiff.arrays import Array, Shape
+from ..autodiff.mode import using
+from ..autodiff.tensor import Tensor, TensorLike, as_tensor, tick, wrap
+from ..autodiff.walk import ancestors, pull_back
+from .module import Module
+
+FLAT = 0.01
+"""A unit is saturated where the slope of its activation is smaller than this."""
+
+_AFFINE = {"add", "subtract", "multiply", "divide", "negative", "astype", "copy"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One step of a model: a call of an innermost module, or the plain ops between such calls."""
+
+    name: str
+    kind: str
+    module: Module | None
+    shape: Shape | None
+    parameters: int
+    sources: tuple[int, ...]
+    """The steps that feed this one, by index. −1 is the input."""
+    has_matrix: bool = False
+    activation: str | None = None
+    gradient: float | None = None
+    """‖∂L/∂z‖, where z is the output, or the pre-activation if the step ends in an activation."""
+    weight_gradient: float | None = None
+    """‖∂L/∂W‖ over the step's matrices, or over all its parameters if it has no matrix."""
+    dead: float | None = None
+    """The share of units whose output and slope are 0 on every sample."""
+    saturated: float | None = None
+    """The share of (sample, unit) pairs with |φ′| < FLAT, not counting those that are off."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What one run of a model showed."""
+
+    input_shape: Shape
+    layers: list[Layer]
+    outputs: tuple[int, ...]
+    loss: float | None
+
+    def weighted(self) -> list[Layer]:
+        """The steps with a weight matrix, each with the figures of the activation after it."""
+        rows: dict[int, Layer] = {}
+        behind: dict[int, int] = {}  # the latest weighted step that feeds each step
+        for i, layer in enumerate(self.layers):
+            j = behind[i] = max((behind.get(source, -1) for source in layer.sources), default=-1)
+            if layer.has_matrix:
+                rows[i], behind[i] = layer, i
+            elif layer.activation and j in rows and not rows[j].activation:
+                rows[j] = replace(
+                    rows[j], activation=layer.activation, dead=layer.dead, saturated=layer.saturated
+                )
+        return list(rows.values())
+
+
+@contextmanager
+def undisturbed(model: object) -> Iterator[None]:
+    """Undo what a block does to the random streams and, if `model` is a Module, to its state."""
+    with ExitStack() as undo, using(tape=None, anomaly=False):
+        bits = effects.generator().bit_generator
+        undo.callback(setattr, bits, "state", bits.state)
+        undo.callback(np.random.set_state, np.random.get_state())
+        if isinstance(model, Module):
+            for _, x in model._distinct(Tensor):
+                for slot in ("_data", "_grad", "_needs_grad", "_stamp"):
+                    undo.callback(setattr, x, slot, getattr(x, slot))
+                x._data = x._data.copy()
+            for _, module in model.named_modules():
+                attributes = vars(module)
+                undo.callback(attributes.update, dict(attributes))
+                undo.callback(attributes.clear)
+                for key, value in attributes.items():
+                    if isinstance(value, np.random.Generator | np.random.RandomState):
+                        attributes[key] = copy.deepcopy(value)
+                    elif isinstance(value, list | dict | set | np.ndarray):
+                        attributes[key] = copy.copy(value)
+        yield
+
+
+def norm(*arrays: Array) -> float:
+    """The Euclidean norm of all the elements. It neither overflows nor underflows."""
+    sizes = []
+    for array in arrays:
+        largest = float(np.abs(array).max(initial=0))
+        scaled = np.asarray(array, np.float64) / largest if 0 < largest < math.inf else 1.0
+        sizes.append(largest * float(np.linalg.norm(scaled)))
+    return math.hypot(*sizes)
+
+
+@dataclass
+class _Step:
+    """What ran between two stamps."""
+
+    name: str
+    module: Module | None
+    inputs: list[Tensor] = field(default_factory=list)
+    outputs: list[Tensor] = field(default_factory=list)
+    nodes: list[Tensor] = field(default_factory=list)
+    start: int = 0
+    end: int = 0
+
+
+def probe(
+    model: Module,
+    x: TensorLike,
+    y: TensorLike | None = None,
+    loss: Callable[..., Any] | None = None,
+) -> Probe:
+    """Run the model, in its present mode, and `loss(output, y)` or `loss(output)` if given."""
+    if not isinstance(model, Module):
+        raise TypeError(f"The model must be an nn.Module, not a {type(model).__name__}.")
+    if y is not None and loss is None:
+        raise ValueError("y is of use only to a loss. Pass one too, such as loss=F.mse_loss.")
+    with undisturbed(model), using(grad=True), np.errstate(all="ignore"):
+        parameters = {p: None for p in model.parameters() if p.dtype.kind == "f"}
+        batch = wrap(as_tensor(x).numpy())
+        if not batch.size:
+            raise ValueError(f"x has shape {batch.shape}, so there is no sample to measure.")
+        for leaf in (batch, *parameters):
+            leaf._needs_grad = leaf.dtype.kind == "f"  # so that frozen layers are in the graph too
+        calls = _watch(model)
+        output = model(batch)
+        steps = _steps(list(calls), _tensors(output))
+        turns = [_preactivation(step, parameters) for step in steps]
+        value, found = None, {}
+        if loss is not None:
+            value = as_tensor(loss(output) if y is None else loss(output, y))
+            ends = [out for step in steps for out in step.outputs]
+            wanted = [t for t in (*parameters, *ends, *turns) if t is not None and t._needs_grad]
+            grads = pull_back(value, wanted, None, False)
+            found = {t: g._data for t, g in zip(wanted, grads, strict=True)}
+        maker: dict[Tensor, int] = {batch: -1}
+        layers = []
+        for i, (step, z) in enumerate(zip(steps, turns, strict=True)):
+            layers.append(_measure(step, z, parameters, maker, found))
+            maker.update(dict.fromkeys([*step.nodes, *step.outputs], i))
+        outputs = tuple(sorted({maker[out] for out in _tensors(output) if out in maker}))
+        return Probe(batch.shape, layers, outputs, None if value is None else value.item())
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [x for item in value for x in _tensors(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def _watch(model: Module) -> list[_Step]:
+    """A list that fills with the calls that call no other module, until `undisturbed` ends."""
+    calls: list[_Step] = []
+
+    def watching(name: str, module: Module, forward: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            before, start = len(calls), tick()
+            result = forward(*args, **kwargs)
+            if len(calls) == before:
+                inputs = _tensors([args, kwargs])
+                calls.append(_Step(name, module, inputs, _tensors(result), [], start, tick()))
+            return result
+
+        return watched
+
+    for name, module in model.named_modules():
+        vars(module)["forward"] = watching(name, module, module.forward)
+    return calls
+
+
+def _steps(calls: list[_Step], results: list[Tensor]) -> list[_Step]:
+    """The calls with their nodes, and between them a step for each stretch of plain ops."""
+    nodes: set[Tensor] = set()
+    for end in reversed([*(x for call in calls for x in call.inputs + call.outputs), *results]):
+        if end not in nodes:
+            nodes.update(ancestors(end)[0])
+    pending = sorted(nodes, key=lambda node: -node._stamp)
+
+    def until(stamp: float) -> list[Tensor]:
+        taken = []
+        while pending and pending[-1]._stamp < stamp:
+            taken.append(pending.pop())
+        return taken
+
+    steps = []
+    for call in (*calls, None):
+        if plain := until(call.start if call else math.inf):
+            steps.append(_Step("", None, outputs=plain[-1:], nodes=plain))
+        if call:
+            steps.append(replace(call, nodes=until(call.end)))
+    return steps
+
+
+def _preactivation(step: _Step, parameters: dict[Tensor, None]) -> Tensor | None:
+    """z, if the step ends in a nonlinear elementwise function of z alone."""
+    if len(step.outputs) != 1 or type(step.module).__name__ == "Dropout":
+        return None
+    out, z, bent = step.outputs[0], None, False
+    frontier = {out}
+    for node in reversed(step.nodes):
+        if node not in frontier:
+            continue
+        assert node.op is not None
+        if not node.op.elementwise or node.shape != out.shape:
+            break
+        moving = [x for x in node.inputs if x._needs_grad and x not in parameters]
+        bent |= node.op.name not in _AFFINE
+        frontier = (frontier - {node}).union(moving)
+        if bent and len(frontier) == 1 and (only := next(iter(frontier))).shape == out.shape:
+            z = only
+    return z
+
+
+def _measure(
+    step: _Step,
+    z: Tensor | None,
+    parameters: dict[Tensor, None],
+    maker: dict[Tensor, int],
+    found: dict[Tensor, Array],
+) -> Layer:
+    used = dict.fromkeys([*step.inputs, *(x for node in step.nodes for x in node.inputs)])
+    own = step.module.parameters() if step.module is not None else []
+    own = [p for p in dict.fromkeys([*own, *used]) if p in parameters]
+    matrices = [p for p in own if p.ndim > 1]
+    ops = list(dict.fromkeys(node.op.name for node in step.nodes if node.op))
+    kind = type(step.module).__name__ if step.module is not None else _listed(ops)
+    sources = tuple(sorted({maker[x] for x in used if x in maker}))
+    ends = [found[t] for t in (step.outputs if z is None else [z]) if t in found]
+    layer = Layer(
+        step.name,
+        kind,
+        step.module,
+        step.outputs[0].shape if step.outputs else None,
+        sum(p.size for p in own),
+        sources or ((-1,) if step.inputs else ()),
+        has_matrix=bool(matrices),
+        gradient=norm(*ends) if ends else None,
+        weight_gradient=norm(*(found[p] for p in matrices or own)) if own and found else None,
+    )
+    if z is None:
+        return layer
+    out = step.outputs[0]
+    slope = _slope(out, z, step.nodes)
+    off = np.reshape((out._data == 0) & (slope == 0), (-1, *out.shape[-1:]))
+    return replace(
+        layer,
+        activation=str(getattr(step.module, "name", kind)),
+        dead=float(off.all(axis=0).mean()),
+        saturated=float(((np.abs(slope) < FLAT).reshape(off.shape) & ~off).mean()),
+    )
+
+
+def _listed(ops: Sequence[str]) -> str:
+    return ", ".join(ops) if len(ops) <= 4 else f"{', '.join(ops[:3])} … {ops[-1]}"
+
+
+def _slope(out: Tensor, z: Tensor, nodes: Sequence[Tensor]) -> Array:
+    """φ′(z), from a copy of the ops after z, so that a deep model is not walked once a layer."""
+    twins = {z: wrap(z._data)}
+    for node in nodes:
+        if node._stamp > z._stamp:
+            inputs = tuple(twins[x] if x in twins else wrap(x._data) for x in node.inputs)
+            twin = twins[node] = wrap(node._data)
+            twin.op, twin.inputs, twin.args = node.op, inputs, node.args
+    return pull_back(twins[out], [twins[z]], np.ones(out.shape), False)[0].numpy()

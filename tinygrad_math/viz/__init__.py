@@ -1,0 +1,5 @@
+"""Pictures: graphs drawn by Graphviz, and figures drawn by matplotlib."""
+
+from . import plot
+
+__all__ = ["plot"]
