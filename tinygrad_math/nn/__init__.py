@@ -13,6 +13,7 @@ from .activation_modules import (
     LeakyReLU,
     LogSoftmax,
     Mish,
+    PReLU,
     ReLU,
     Sigmoid,
     SiLU,
@@ -22,25 +23,35 @@ from .activation_modules import (
     Step,
     Tanh,
 )
-from .layers import MLP, Linear, Sequential
+from .layers import MLP, RBF, Dropout, Linear, Sequential
 from .module import Module, Parameter
+from .neuron_graph import NeuronGraph, gate
+from .normalization import BatchNorm1d, LayerNorm, Standardize
+from .perceptron import Perceptron
 
 __all__ = [
     "ELU",
     "GELU",
     "MLP",
+    "RBF",
     "SELU",
     "Activation",
+    "BatchNorm1d",
     "BipolarStep",
     "BoundedLeakyReLU",
     "BoundedReLU",
+    "Dropout",
     "Identity",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
     "Mish",
     "Module",
+    "NeuronGraph",
+    "PReLU",
     "Parameter",
+    "Perceptron",
     "ReLU",
     "Sequential",
     "SiLU",
@@ -48,8 +59,10 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Softsign",
+    "Standardize",
     "Step",
     "Tanh",
     "functional",
+    "gate",
     "init",
 ]

@@ -6,10 +6,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from ..autodiff import elementwise
-from ..autodiff.tensor import Tensor, TensorLike
+from ..autodiff.tensor import Tensor, TensorLike, as_tensor
 from . import functional as F
-from .module import Module
+from ._arguments import as_input, count
+from .module import Module, Parameter
 
 ActivationLike: TypeAlias = str | Module | Callable[..., Any]
 
@@ -34,7 +37,7 @@ class Activation(Module):
         return {option: getattr(self, option) for option in self._options}
 
 
-ACTIVATIONS: dict[str, type[Activation]] = {}
+ACTIVATIONS: dict[str, Callable[..., Activation]] = {}
 """The built-in activation modules, by their function's name."""
 
 
@@ -77,15 +80,34 @@ class LogSoftmax(_BuiltIn, of=F.log_softmax): ...
 # fmt: on
 
 
+class PReLU(Module):
+    """z if z > 0, else a · z, with a learned leak a: one for all features, or one for each."""
+
+    name = "prelu"
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
+        self.weight = Parameter(np.full(count("num_parameters", num_parameters), init, np.float32))
+
+    def forward(self, z: TensorLike) -> Tensor:
+        leak = self.weight
+        if leak.size == 1:
+            return F.leaky_relu(as_tensor(z).astype(leak.dtype), leak.reshape(()))
+        return F.leaky_relu(as_input(self, z, leak), leak)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"num_parameters": self.weight.size}
+
+
 def as_activation(activation: ActivationLike) -> Module:
     """The module for a name, a module, a module's class or any function."""
     if isinstance(activation, str):
-        if activation not in ACTIVATIONS:
+        named: dict[str, Callable[[], Module]] = {**ACTIVATIONS, PReLU.name: PReLU}
+        if activation not in named:
             raise ValueError(
                 f"Unknown activation {activation!r}. Pass a function, or one of the names "
-                f"{', '.join(ACTIVATIONS)}."
+                f"{', '.join(named)}."
             )
-        return ACTIVATIONS[activation]()
+        return named[activation]()
     if isinstance(activation, Module):
         return activation
     if isinstance(activation, type) and issubclass(activation, Module):
@@ -95,4 +117,5 @@ def as_activation(activation: ActivationLike) -> Module:
     for name, module in ACTIVATIONS.items():
         if activation is getattr(F, name) or activation is getattr(elementwise, name, None):
             return module()
-    return Activation(activation)
+    function: Callable[..., Any] = activation
+    return Activation(function)

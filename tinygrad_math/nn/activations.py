@@ -66,8 +66,8 @@ def softplus(z: TensorLike) -> Tensor:
 
 def softsign(z: TensorLike) -> Tensor:
     """z / (1 + |z|)."""
-    z = as_float(z)
-    return z / (1 + abs(z))
+    x = as_float(z)
+    return x / (1 + abs(x))
 
 
 def elu(z: TensorLike, alpha: float = 1.0) -> Tensor:
@@ -84,17 +84,17 @@ def selu(z: TensorLike) -> Tensor:
 
 def gelu(z: TensorLike) -> Tensor:
     """z (1 + erf(z / √2)) / 2."""
-    z = as_float(z)
-    return z * (0.5 * (1 + e.erf(z * math.sqrt(0.5))))
+    x = as_float(z)
+    return x * (0.5 * (1 + e.erf(x * math.sqrt(0.5))))
 
 
 def silu(z: TensorLike) -> Tensor:
     """z σ(z)."""
-    z = as_float(z)
-    return z * e.sigmoid(z)
+    x = as_float(z)
+    return x * e.sigmoid(x)
 
 
 def mish(z: TensorLike) -> Tensor:
     """z tanh(softplus(z))."""
-    z = as_float(z)
-    return z * e.tanh(e.softplus(z))
+    x = as_float(z)
+    return x * e.tanh(e.softplus(x))

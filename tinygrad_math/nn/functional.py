@@ -19,27 +19,49 @@ from .activations import (
     step,
     tanh,
 )
-from .losses import cross_entropy, mse_loss
+from .class_losses import cross_entropy, log_probability_loss, nll_loss
+from .losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    hinge_loss,
+    huber_loss,
+    l1_loss,
+    mse_loss,
+    rmse_loss,
+    squared_error,
+)
+from .metrics import accuracy, mean_bias_error
 
 __all__ = [
+    "accuracy",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "bipolar_step",
     "bounded_leaky_relu",
     "bounded_relu",
     "cross_entropy",
     "elu",
     "gelu",
+    "hinge_loss",
+    "huber_loss",
     "identity",
+    "l1_loss",
     "leaky_relu",
+    "log_probability_loss",
     "log_softmax",
+    "mean_bias_error",
     "mish",
     "mse_loss",
+    "nll_loss",
     "relu",
+    "rmse_loss",
     "selu",
     "sigmoid",
     "silu",
     "softmax",
     "softplus",
     "softsign",
+    "squared_error",
     "step",
     "tanh",
 ]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -52,25 +53,32 @@ class Module(Stateful):
         finally:
             SCOPE.reset(token)
 
-    def _members(self) -> Iterator[tuple[str, Any]]:
+    def _members(self, nested: bool = True) -> Iterator[tuple[str, Any]]:
         """Every module and leaf tensor by its dotted path, depth first. Shared ones recur."""
         pending: list[tuple[str, Any, tuple[int, ...]]] = [("", self, ())]
         while pending:
             path, value, above = pending.pop()
-            if isinstance(value, Module) or (isinstance(value, Tensor) and value.op is None):
-                yield path, value
-            if isinstance(value, Module | dict):
-                items = list((vars(value) if isinstance(value, Module) else value).items())
-            elif isinstance(value, list | tuple):
-                items = list(enumerate(value))
-            else:
+            if isinstance(value, Tensor):
+                if value.op is None:
+                    yield path, value
                 continue
+            if isinstance(value, Module):
+                yield path, value
+                if above and not nested:
+                    continue
+                value, above = vars(value), (*above, id(value))
             above += (id(value),)
+            items = list(value.items() if isinstance(value, dict) else enumerate(value))
             pending += [
                 (f"{path}.{key}" if path else str(key), item, above)
                 for key, item in reversed(items)
-                if id(item) not in above
+                if isinstance(item, (Tensor, Module, dict, list, tuple)) and id(item) not in above
             ]
+
+    def _children(self) -> dict[str, Module]:
+        """The modules directly inside this one, by path."""
+        members = self._members(nested=False)
+        return {path: x for path, x in members if isinstance(x, Module) and x is not self}
 
     def _distinct(self, kind: type) -> list[tuple[str, Any]]:
         first: dict[int, tuple[str, Any]] = {}
@@ -108,8 +116,8 @@ class Module(Stateful):
         own = self._state()
         if own.keys() != state.keys():
             raise ValueError(
-                f"The state does not fit this model: it lacks {sorted(own.keys() - state.keys())} "
-                f"and has the unexpected {sorted(state.keys() - own.keys())}. Build the model that "
+                f"The state does not fit this model: it lacks {_some(own.keys() - state.keys())} "
+                f"and has the unexpected {_some(state.keys() - own.keys())}. Build the model that "
                 "it was saved from."
             )
         values = {path: x._conform(state[path], repr(path)) for path, x in own.items()}
@@ -141,15 +149,21 @@ class Module(Stateful):
                 x.grad = x.grad
         return self
 
-    def predict(self, x: TensorLike) -> Array:
-        """The output as an array, computed in evaluation mode and with no graph."""
+    @contextmanager
+    def _in_mode(self, training: bool) -> Iterator[None]:
+        """Run a block in one mode throughout, and then give each module its own back."""
         modes = [(module, module.training) for _, module in self.named_modules()]
         try:
-            with no_grad():
-                return as_tensor(self.eval()(x)).numpy()
+            self.train(training)
+            yield
         finally:
             for module, mode in modes:
                 module.training = mode
+
+    def predict(self, x: TensorLike) -> Array:
+        """The output as an array, computed in evaluation mode and with no graph."""
+        with self._in_mode(False), no_grad():
+            return as_tensor(self(x)).numpy()
 
     def _settings(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON can hold them."""
@@ -160,11 +174,12 @@ class Module(Stateful):
 
     def _describe(self, above: tuple[Module, ...]) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self._settings().items())
-        children: dict[str, Module] = {}
-        for path, module in self._members() if self not in above else ():
-            inside = path.startswith(tuple(f"{child}." for child in children))
-            if path and isinstance(module, Module) and not inside:
-                children[path] = module
+        children = {} if self in above else self._children()
         lines = [f"{path}: {child._describe((*above, self))}" for path, child in children.items()]
         body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
         return f"{type(self).__name__}({settings}{body}{chr(10) if lines else ''})"
+
+
+def _some(names: Iterable[str]) -> str:
+    ordered = sorted(names, key=str)
+    return str(ordered[:8]) + (f" and {len(ordered) - 8} more" if len(ordered) > 8 else "")

@@ -1,0 +1,119 @@
+"""−Σ y ln a over the classes, which lie along the last axis.
+
+The target y is a label for each sample, or a row of probabilities such as a one-hot one. "mean" is
+over samples. A class with y = 0 adds exactly 0, even where ln a = −∞.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..autodiff.arrays import Array
+from ..autodiff.effects import check, require
+from ..autodiff.elementwise import log, maximum, where
+from ..autodiff.mode import MODE
+from ..autodiff.op import primitive
+from ..autodiff.reductions import log_softmax
+from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
+from .losses import check_reduction, reduced, require_probabilities
+
+
+def _bad_label(labels: Array, name: str, classes: int) -> str:
+    bad = labels[~np.isin(labels, np.arange(classes))].flat[0]
+    return (
+        f"{name}: the label {bad} is not a whole number in the range 0 to {classes - 1}. Number "
+        "the classes from 0, and give the model an output for each."
+    )
+
+
+def _bad_row(sums: Array, name: str) -> str:
+    return (
+        f"{name}: a target of the prediction's shape is read as rows of probabilities, but a row "
+        f"sums to {sums.flat[np.argmax(abs(sums - 1))]:g}. For labels, pass one number per sample; "
+        "for yes-or-no outputs, use binary_cross_entropy_with_logits."
+    )
+
+
+def _is_chosen(labels: Any, classes: int) -> Any:
+    return labels.reshape((*labels.shape, 1)) == np.arange(classes)
+
+
+def class_targets(
+    name: str, prediction: TensorLike, target: TensorLike, reduction: str = "mean"
+) -> tuple[Tensor, Tensor]:
+    """The prediction, and valid labels or else valid rows of probabilities in its shape."""
+    check_reduction(reduction)
+    scores, y = as_float(prediction), as_tensor(target)
+    shape = scores.shape
+    if shape and y.shape == shape[:-1]:
+        labels = y if MODE.get().tape else y._data  # arrays are quicker, where no tape must see
+        valid = _is_chosen(labels, shape[-1]).sum() == y.size
+        check._on(valid, labels, explain=_bad_label, name=name, classes=shape[-1])
+        return scores, y.detach() if y._needs_grad else y
+    if shape and y.shape == shape:
+        y = y.astype(scores.dtype)
+        sums = y.sum(axis=-1)
+        require(abs(sums - 1) <= 0.011, _bad_row, sums, name=name)  # three times 0.33 will do
+        require_probabilities(y, name, "target", "For labels, pass one number per sample.")
+        return scores, y
+    raise ValueError(
+        f"{name}: a prediction of shape {shape}, with the classes along its last axis, needs "
+        f"labels of shape {shape[:-1]} or one-hot rows of shape {shape}, but the target has "
+        f"shape {y.shape}. Flatten a column of labels with target.reshape(-1)."
+    )
+
+
+def _expected(logs: Tensor, y: Tensor, reduction: str) -> Tensor:
+    """−Σ y · logs."""
+    if y.shape == logs.shape:
+        terms = y * where((y == 0) & (logs == -math.inf), 0, logs)
+    else:
+        terms = where(_is_chosen(y, logs.shape[-1]), logs, 0)
+    return as_tensor(reduced(0 - terms.sum(axis=-1), reduction))
+
+
+def _shifted(z: Any) -> Any:
+    return z - z.max(axis=-1, keepdims=True)
+
+
+def _labelled(z: Any, labels: Any, reduction: str) -> Any:
+    z = _shifted(z)
+    picked = np.where(_is_chosen(labels, z.shape[-1]), z, 0).sum(axis=-1, keepdims=True)
+    losses = np.log(np.exp(z).sum(axis=-1, keepdims=True)) - picked
+    return reduced(losses.reshape(labels.shape), reduction)
+
+
+def _labelled_rule(g: Any, out: Any, z: Any, labels: Any, reduction: str) -> Any:
+    powers = np.exp(_shifted(z))
+    softmax = powers / powers.sum(axis=-1, keepdims=True)
+    g = g.reshape((*g.shape, 1)) if g.ndim else g / labels.size if reduction == "mean" else g
+    return (softmax - _is_chosen(labels, z.shape[-1]).astype(z.dtype)) * g
+
+
+_cross_entropy = primitive("cross_entropy", _labelled, [_labelled_rule, None], composite=True)
+
+
+def cross_entropy(prediction: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """−Σ y ln softmax(z), on logits z. The target is labels or rows of probabilities."""
+    z, y = class_targets("cross_entropy", prediction, target, reduction)
+    if y.ndim == z.ndim:
+        return _expected(log_softmax(z), y, reduction)
+    return _cross_entropy(z, y, reduction=reduction)
+
+
+def nll_loss(prediction: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
+    """−Σ y ln a, on log-probabilities ln a. The target is labels or rows of probabilities."""
+    return _expected(*class_targets("nll_loss", prediction, target, reduction), reduction)
+
+
+def log_probability_loss(
+    prediction: TensorLike, target: TensorLike, *, reduction: str = "mean"
+) -> Tensor:
+    """−Σ y ln a, on probabilities a. One that has underflowed counts as the least normal float."""
+    name = "log_probability_loss"
+    a, y = class_targets(name, prediction, target, reduction)
+    require_probabilities(a, name, "prediction", "For logits, use cross_entropy.")
+    return _expected(log(maximum(a, np.finfo(a.dtype).tiny)), y, reduction)

@@ -1,0 +1,160 @@
+"""Layers that bring features to mean 0 and variance 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..autodiff.arrays import Shape
+from ..autodiff.elementwise import sqrt, square
+from ..autodiff.mode import no_grad
+from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
+from ._arguments import as_input, count, number
+from .module import Module, Parameter
+
+
+def _moments(x: Tensor, axis: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, the deviations from it, and the variance."""
+    mean = x.mean(axis=axis, keepdims=True)
+    deviations = x - mean
+    return mean, deviations, square(deviations).mean(axis=axis, keepdims=True)
+
+
+class LayerNorm(Module):
+    """(x − mean) / √(variance + eps) · weight + bias, over the last axes of each sample."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+    ) -> None:
+        lengths = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
+        self.normalized_shape = shape = tuple(count("normalized_shape", n) for n in lengths)
+        self.eps = number("eps", eps, 0)
+        self.weight = Parameter(np.ones(shape, np.float32)) if elementwise_affine else None
+        self.bias = Parameter(np.zeros(shape, np.float32)) if elementwise_affine and bias else None
+
+    def forward(self, x: TensorLike) -> Tensor:
+        x = as_float(x) if self.weight is None else as_tensor(x).astype(self.weight.dtype)
+        n = len(self.normalized_shape)
+        if x.shape[-n:] != self.normalized_shape:
+            raise ValueError(
+                f"LayerNorm takes inputs whose shape ends in {self.normalized_shape}, not "
+                f"{x.shape}. Build it with the width of the layer before it."
+            )
+        _, deviations, variance = _moments(x, tuple(range(-n, 0)))
+        y = deviations / sqrt(variance + self.eps)
+        y = y if self.weight is None else y * self.weight
+        return y if self.bias is None else y + self.bias
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "normalized_shape": list(self.normalized_shape),
+            "eps": self.eps,
+            "elementwise_affine": self.weight is not None,
+            "bias": self.bias is not None,
+        }
+
+
+class BatchNorm1d(Module):
+    """(x − mean) / √(variance + eps) · weight + bias, for each feature of (batch, features).
+
+    Training uses the batch's statistics, and moves the running ones towards them by the share
+    `momentum`. Evaluation uses the running ones. (batch, features, length) is accepted too.
+    """
+
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True
+    ) -> None:
+        zeros = np.zeros(count("num_features", num_features), np.float32)
+        self.eps, self.momentum = number("eps", eps, 0), number("momentum", momentum, 0, 1)
+        self.weight = Parameter(zeros + 1) if affine else None
+        self.bias = Parameter(zeros) if affine else None
+        self.running_mean, self.running_var = Tensor(zeros), Tensor(zeros + 1)
+        self.num_batches_tracked = Tensor(0, dtype=np.int64)
+
+    def forward(self, x: TensorLike) -> Tensor:
+        x, features = as_tensor(x).astype(self.running_mean.dtype), self.running_mean.size
+        if x.ndim not in (2, 3) or x.shape[1] != features:
+            raise ValueError(
+                f"BatchNorm1d takes the shape (batch, {features}) or (batch, {features}, length), "
+                f"not {x.shape}. Give one sample as x.reshape(1, -1)."
+            )
+        shape = (features, 1)[: x.ndim - 1]
+        if self.training:
+            deviations, variance = self._observe(x)
+        else:
+            deviations = x - self.running_mean.reshape(shape)
+            variance = self.running_var.reshape(shape)
+        if self.weight is None or self.bias is None:
+            return deviations / sqrt(variance + self.eps)
+        scale = self.weight.reshape(shape) / sqrt(variance + self.eps)
+        return deviations * scale + self.bias.reshape(shape)
+
+    def _observe(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The batch's deviations and variance, after the running statistics have learned them."""
+        n, share = x.size // x.shape[1], self.momentum
+        if n < 2:
+            raise ValueError(
+                f"BatchNorm1d cannot take a variance over a batch of shape {x.shape}. Train on two "
+                "samples or more, and call model.eval() or model.predict(x) to evaluate."
+            )
+        mean, deviations, variance = _moments(x, (0, 2)[: x.ndim - 1])
+        with no_grad():
+            unbiased = variance.ravel() * (n / (n - 1))
+            self.running_mean.data = (1 - share) * self.running_mean + share * mean.ravel()
+            self.running_var.data = (1 - share) * self.running_var + share * unbiased
+            self.num_batches_tracked.data = self.num_batches_tracked + 1
+        return deviations, variance
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "num_features": self.running_mean.size,
+            "eps": self.eps,
+            "momentum": self.momentum,
+            "affine": self.weight is not None,
+        }
+
+
+class Standardize(Module):
+    """(x − mean) / std, with fixed statistics for each feature. Make one with `Standardize.fit(x)`.
+
+    The mean is kept and subtracted in float64, so that a feature far from 0, such as a timestamp,
+    keeps its digits.
+    """
+
+    def __init__(self, num_features: int) -> None:
+        self.mean = Tensor(np.zeros(count("num_features", num_features)))
+        self.std = Tensor(np.ones(num_features, np.float32))
+
+    @classmethod
+    def fit(cls, x: TensorLike) -> Self:
+        """A new layer with the statistics of the columns of `x`. A constant column gets std 1."""
+        data = as_tensor(x).numpy().astype(np.float64, copy=False)
+        if data.ndim < 2 or not data.size:
+            raise ValueError(
+                f"Standardize.fit takes a row per sample and a column per feature, not the shape "
+                f"{data.shape}. Give a single feature as x.reshape(-1, 1)."
+            )
+        data = data.reshape(-1, data.shape[-1])
+        if not (finite := np.isfinite(data)).all():
+            row, column = np.argwhere(~finite)[0]
+            raise ValueError(
+                f"Standardize.fit: x has {data[row, column]} in row {row}, column {column}. Fill "
+                "or drop missing values first."
+            )
+        layer, std = cls(data.shape[1]), data.std(axis=0)
+        layer.mean.data = mean = data.mean(axis=0)
+        # The spread of a constant column is rounding error, of up to one unit for each row.
+        layer.std.data = np.where(std <= len(data) * np.spacing(abs(mean)), 1, std)
+        return layer
+
+    def forward(self, x: TensorLike) -> Tensor:
+        return (as_input(self, x, self.mean) - self.mean).astype(self.std.dtype) / self.std
+
+    def _settings(self) -> dict[str, Any]:
+        return {"num_features": self.mean.size}
