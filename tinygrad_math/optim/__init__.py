@@ -1,6 +1,20 @@
 """Gradient descent and its variants."""
 
-from .methods import SGD, Adam
+from . import schedules
+from .clipping import clip_grad_norm
+from .descent import Descent, gradient_descent
+from .methods import SGD, Adagrad, Adam, AdamW, RMSprop
 from .optimizer import Optimizer
 
-__all__ = ["SGD", "Adam", "Optimizer"]
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Descent",
+    "Optimizer",
+    "RMSprop",
+    "clip_grad_norm",
+    "gradient_descent",
+    "schedules",
+]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+import numbers
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -12,15 +13,40 @@ from ..autodiff.mode import MODE, Stateful, using
 from ..autodiff.op import primitive
 from ..autodiff.tensor import Tensor, tick
 from ..autodiff.weak import as_number
+from .packing import Packer
 
 Rate: TypeAlias = float | Callable[[int], float]
 
 
+def checked(name: str, value: Any, below: float = math.inf) -> float:
+    """The setting as a float, if it lies in [0, below)."""
+    if isinstance(value, Tensor | np.ndarray) and not value.ndim:
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r:.60}.")
+    if not 0 <= float(value) < below:
+        limit = "finite" if below == math.inf else f"below {below}"
+        raise ValueError(f"{name} must be 0 or more, and {limit}, not {value}.")
+    return float(value)
+
+
 def checked_rate(lr: Any) -> float:
-    """The learning rate as a float, if it is one that makes sense."""
-    if isinstance(lr, str) or not 0 <= float(lr) < math.inf:
-        raise ValueError(f"The learning rate must be a finite number, 0 or more, not {lr!r}.")
-    return float(lr)
+    return checked("The learning rate", lr)
+
+
+def distinct_leaves(params: Iterable[Tensor]) -> tuple[Tensor, ...]:
+    """Each of the parameters once."""
+    if isinstance(params, Tensor | Stateful) or not isinstance(params, Iterable):
+        raise TypeError("Pass a list of tensors, such as model.parameters() or [w].")
+    given = list(params)
+    for p in given:
+        if isinstance(p, Mapping):
+            raise TypeError("There are no parameter groups. Make an optimizer for each group.")
+        if not isinstance(p, Tensor) or p.op is not None or p.dtype.kind != "f":
+            raise TypeError(
+                f"Only float leaves, such as model.parameters(), can be trained, not {p!r:.80}."
+            )
+    return tuple(dict.fromkeys(given))
 
 
 _scheduled = primitive(
@@ -29,75 +55,95 @@ _scheduled = primitive(
 
 
 class Optimizer(Stateful):
-    """Subclasses give `_update`, a formula that takes arrays and tensors alike.
+    """The base of the optimizers. Each gives `_update`, a formula on arrays and tensors alike.
 
     It is given arrays in an eager step, and tensors while `jit` records one. For that reason all
     that changes from step to step is held in tensors.
     """
 
-    def __init__(self, params: Iterable[Tensor], lr: Rate, state: Iterable[str]) -> None:
-        if isinstance(params, Tensor) or not isinstance(params, Iterable):
-            raise TypeError("An optimizer takes a list of tensors, such as model.parameters().")
-        given = list(params)
-        if not given:
+    _SETTINGS: ClassVar[tuple[str, ...]] = ()
+    """The constructor's arguments after `lr`, which are attributes too."""
+
+    def __init__(self, params: Iterable[Tensor], lr: Rate) -> None:
+        self.params = distinct_leaves(params)
+        if not self.params:
             raise ValueError("The optimizer was given no parameters. Pass model.parameters().")
-        for p in given:
-            if not isinstance(p, Tensor) or p.op is not None or p.dtype.kind != "f":
-                raise TypeError(
-                    f"An optimizer updates float leaves, such as model.parameters(), not {p!r:.80}."
-                )
-        self.params = tuple(dict.fromkeys(given))
-        self._names = tuple(state)
-        self._state = tuple(
-            tuple(Tensor(np.zeros(p.shape, p.dtype)) for _ in self._names) for p in self.params
-        )
-        self._steps = Tensor(0.0)
+        self._steps, self._rate = Tensor(0.0), Tensor(0.0)
         # For each parameter, the steps that it sat out for want of a gradient; None if none.
         self._missed: tuple[Tensor | None, ...] = (None,) * len(self.params)
-        self._rate = Tensor(0.0)
+        self._names: tuple[str, ...] = ()
+        self._state: tuple[tuple[Tensor, ...], ...] = ((),) * len(self.params)
+        self._packer = Packer()
         self.lr = lr
+        self._conform_state()
+
+    def _slots(self) -> dict[str, float]:
+        """The state that `_update` keeps for a parameter, with the first value of each part."""
+        return {}
+
+    def _update(self, lr: Any, t: Any, g: Any, w: Any, *state: Any) -> tuple[Any, ...]:
+        """The new w and state at this parameter's step t = 1, 2, ..., element by element."""
+        raise NotImplementedError(f"{type(self).__name__} has no update. Use optim.SGD or its kin.")
 
     @property
     def lr(self) -> Rate:
         """The learning rate: a number, or a function of the step index, from 0."""
-        return self._schedule or as_number(self._rate)
+        return as_number(self._rate) if self._schedule is None else self._schedule
 
     @lr.setter
     def lr(self, lr: Rate) -> None:
         if not callable(lr):
-            self._rate.data = lr if isinstance(lr, Tensor) else checked_rate(lr)
+            recorded = isinstance(lr, Tensor) and MODE.get().tape
+            self._rate.data = lr if recorded else checked_rate(lr)
         self._schedule = lr if callable(lr) else None
 
     def zero_grad(self) -> None:
         """Set every parameter's `.grad` to None."""
-        for p in self.params:
-            p.grad = None
+        if MODE.get().tape:
+            for p in self.params:
+                p.grad = None
+        else:
+            for p in self.params:
+                p._grad = None
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
-        recording = MODE.get().tape is not None
-        with using(grad=False, anomaly=False):
-            rate = _scheduled(self._steps, lr=self._schedule) if self._schedule else self._rate
-            lr, count = as_number(rate), as_number(self._steps) + 1
-            for i, (p, state) in enumerate(zip(self.params, self._state, strict=True)):
-                g, missed = p.grad if recording else p._grad, self._missed[i]
-                if g is None:
-                    self._sit_out(i)
-                    continue
-                if state and state[0].dtype != p.dtype:  # the model was cast
-                    state = tuple(x.astype(p.dtype) for x in state)
-                    self._state = (*self._state[:i], state, *self._state[i + 1 :])
-                t = count if missed is None else count - as_number(missed)
-                held = (p, *state)
-                if recording:
-                    for x, new in zip(held, self._update(lr, t, g, *held), strict=True):
-                        x.data = new
-                else:
-                    g = g._data if isinstance(g, Tensor) else g
-                    updated = self._update(lr, t, g, *[x._data for x in held])
-                    for x, new in zip(held, updated, strict=True):
-                        x._data, x._stamp = new, tick()
-            self._steps.data = count
+        if MODE.get().tape:
+            with using(grad=False, anomaly=False):
+                self._step_on_tensors()
+        else:
+            self._step_on_arrays()
+
+    def _step_on_tensors(self) -> None:
+        self._conform_state()
+        schedule, count = self._schedule, as_number(self._steps) + 1
+        lr = as_number(self._rate if schedule is None else _scheduled(self._steps, lr=schedule))
+        for i, (p, missed) in enumerate(zip(self.params, self._missed, strict=True)):
+            if (g := p.grad) is None:
+                self._sit_out(i)
+                continue
+            held = (p, *self._state[i])
+            t = count if missed is None else count - as_number(missed)
+            for x, new in zip(held, self._update(lr, t, g, *held), strict=True):
+                x.data = new
+        self._steps.data = count
+
+    def _step_on_arrays(self) -> None:
+        schedule, done = self._schedule, float(self._steps._data)
+        lr = float(self._rate._data) if schedule is None else checked_rate(schedule(int(done)))
+        lags = [
+            None if p._grad is None else 0 if missed is None else int(missed._data)
+            for p, missed in zip(self.params, self._missed, strict=True)
+        ]
+        if tuple(self._slots()) != self._names or not self._packer.holds(self._state, lags):
+            self._conform_state()
+            self._packer.pack(self.params, self._state, lags)
+        for pack in self._packer.packs:
+            pack.apply(self._update, lr, done + 1 - pack.lag)
+        if None in lags:
+            for i in [i for i, lag in enumerate(lags) if lag is None]:
+                self._sit_out(i)
+        self._steps._data, self._steps._stamp = np.float64(done + 1), tick()
 
     def _sit_out(self, i: int) -> None:
         if (missed := self._missed[i]) is None:
@@ -105,6 +151,70 @@ class Optimizer(Stateful):
         else:
             missed.data = missed + 1
 
-    def _update(self, lr: Any, t: Any, g: Any, w: Any, *state: Any) -> tuple[Any, ...]:
-        """The new w and state, in fresh memory, at this parameter's step t = 1, 2, ..."""
-        raise NotImplementedError
+    def _conform_state(self) -> None:
+        """Follow a change of settings, or a cast of the model."""
+        slots, pairs = self._slots(), list(zip(self.params, self._state, strict=True))
+        if tuple(slots) == self._names and all(x.dtype == p.dtype for p, xs in pairs for x in xs):
+            return
+        state = []
+        for p, parts in pairs:
+            old = dict(zip(self._names, parts, strict=True))
+            values = [old[k] if k in old else np.full(p.shape, v) for k, v in slots.items()]
+            state.append(tuple(Tensor(value, dtype=p.dtype) for value in values))
+        self._names, self._state = tuple(slots), tuple(state)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._SETTINGS}
+
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot of the settings, the step count and each parameter's state.
+
+        Its "lr" is None where a schedule gives the rate.
+        """
+        self._conform_state()
+        steps = int(self._steps)
+        return {
+            "type": type(self).__name__,
+            "lr": self._rate.item() if self._schedule is None else None,
+            "settings": self._settings(),
+            "steps": steps,
+            "updates": [steps - (0 if n is None else int(n)) for n in self._missed],
+            "state": [
+                {name: x.numpy() for name, x in zip(self._names, parts, strict=True)}
+                for parts in self._state
+            ],
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Continue from a snapshot, keeping any schedule. If it does not fit, nothing changes."""
+        kind, steps = type(self).__name__, checked("steps", state["steps"])
+        if state["type"] != kind or len(state["state"]) != len(self.params):
+            raise ValueError(
+                f"The state is that of {state['type']} on {len(state['state'])} parameter(s), and "
+                f"this is {kind} on {len(self.params)}. Build the optimizer that it was saved from."
+            )
+        if state["lr"] is None and self._schedule is None:
+            raise ValueError(
+                "The optimizer was saved with a schedule, which is code and so is not stored. "
+                "Build this one with the same schedule as its lr."
+            )
+        # A twin takes the state first, and its constructor checks the settings.
+        maker = next(cls for cls in type(self).__mro__ if "_SETTINGS" in vars(cls))
+        twin = maker(
+            self.params,
+            state["lr"] if self._schedule is None else self._schedule,
+            **state["settings"],
+        )
+        twin._steps.data = steps
+        missed = [steps - checked("updates", n, steps + 1) for n in state["updates"]]
+        twin._missed = tuple(Tensor(n) if n else None for n in missed)
+        for parts, values, _ in zip(twin._state, state["state"], missed, strict=True):
+            if set(values) != set(twin._names):
+                raise ValueError(f"{kind} keeps {twin._names}, but the state has {tuple(values)}.")
+            for name, x in zip(twin._names, parts, strict=True):
+                x.data = x._conform(values[name], f"the optimizer's {name}")
+        vars(self).update(vars(twin))
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value!r}" for name, value in self._settings().items())
+        return f"{type(self).__name__}(lr={self.lr!r}{settings})"
