@@ -78,21 +78,26 @@ def undisturbed(model: object) -> Iterator[None]:
         bits = effects.generator().bit_generator
         undo.callback(setattr, bits, "state", bits.state)
         undo.callback(np.random.set_state, np.random.get_state())
-        if isinstance(model, Module):
-            for _, x in model._distinct(Tensor):
-                for slot in ("_data", "_grad", "_needs_grad", "_stamp"):
-                    undo.callback(setattr, x, slot, getattr(x, slot))
+        members = {id(x): x for _, x in model._members()} if isinstance(model, Module) else {}
+        tensors = [x for x in members.values() if isinstance(x, Tensor)]
+        undo.callback(_restore, [(x, x._data, x._grad, x._needs_grad, x._stamp) for x in tensors])
+        for x in tensors:
+            if isinstance(x._data, np.ndarray):
                 x._data = x._data.copy()
-            for _, module in model.named_modules():
-                attributes = vars(module)
-                undo.callback(attributes.update, dict(attributes))
-                undo.callback(attributes.clear)
-                for key, value in attributes.items():
-                    if isinstance(value, np.random.Generator | np.random.RandomState):
-                        attributes[key] = copy.deepcopy(value)
-                    elif isinstance(value, list | dict | set | np.ndarray):
-                        attributes[key] = copy.copy(value)
+        for attributes in [vars(x) for x in members.values() if isinstance(x, Module)]:
+            undo.callback(attributes.update, dict(attributes))
+            undo.callback(attributes.clear)
+            for key, value in attributes.items():
+                if isinstance(value, np.random.Generator | np.random.RandomState):
+                    attributes[key] = copy.deepcopy(value)
+                elif isinstance(value, list | dict | set | np.ndarray):
+                    attributes[key] = copy.copy(value)
         yield
+
+
+def _restore(saved: list[tuple[Any, ...]]) -> None:
+    for x, *state in saved:
+        x._data, x._grad, x._needs_grad, x._stamp = state
 
 
 def norm(*arrays: Array) -> float:
@@ -270,12 +275,18 @@ def _listed(ops: Sequence[str]) -> str:
     return ", ".join(ops) if len(ops) <= 4 else f"{', '.join(ops[:3])} … {ops[-1]}"
 
 
+def rewired(node: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+    """A twin of an inner node, which reads other tensors of the same values."""
+    twin = wrap(node._data)
+    twin.op, twin.inputs, twin.args = node.op, tuple(inputs), node.args
+    return twin
+
+
 def _slope(out: Tensor, z: Tensor, nodes: Sequence[Tensor]) -> Array:
     """φ′(z), from a copy of the ops after z, so that a deep model is not walked once a layer."""
     twins = {z: wrap(z._data)}
     for node in nodes:
         if node._stamp > z._stamp:
-            inputs = tuple(twins[x] if x in twins else wrap(x._data) for x in node.inputs)
-            twin = twins[node] = wrap(node._data)
-            twin.op, twin.inputs, twin.args = node.op, inputs, node.args
+            inputs = [twins[x] if x in twins else wrap(x._data) for x in node.inputs]
+            twins[node] = rewired(node, inputs)
     return pull_back(twins[out], [twins[z]], np.ones(out.shape), False)[0].numpy()

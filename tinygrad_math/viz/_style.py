@@ -21,3 +21,11 @@ def tint(colour: str, strength: float) -> str:
     """The colour mixed with white: white itself at strength 0."""
     channels = (255 - (255 - channel) * strength for channel in bytes.fromhex(colour[1:]))
     return "#" + bytes(map(round, channels)).hex().upper()
+
+
+GRADIENT = "#B34700"
+"""Vermilion, dark enough for small text. It is the colour of derivatives and of nothing else."""
+
+PARAMETER = tint(SKY, 0.42)
+INPUT = tint(LINE, 0.36)
+OUTPUT = tint(YELLOW, 0.62)

@@ -1,0 +1,121 @@
+"""Which nodes of a computation get a box of their own, and which are folded together."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..autodiff.tensor import Tensor
+
+WHOLE = 120
+"""By default, a graph with more nodes than this is folded to its two ends."""
+_ENDS = 4  # the ops that each end then keeps
+_SPAN = 500  # Graphviz's time goes by the number of ranks that edges cross, not by nodes
+
+
+@dataclass(eq=False)
+class Fold:
+    """Hidden nodes: ops that ran one after another, and leaves that no drawn op shows."""
+
+    ops: list[Tensor] = field(default_factory=list)
+    leaves: list[Tensor] = field(default_factory=list)
+
+
+Box: TypeAlias = Tensor | Fold
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: Box
+    target: Box
+    operand: int | None
+    """Its place among the target's operands, or None if it stands for several edges."""
+
+
+@dataclass
+class Outline:
+    """The graph as it is drawn. Each box comes after those that feed it."""
+
+    boxes: list[Box]
+    box_of: dict[Tensor, Box]
+    edges: list[Edge]
+
+    def ranks(self) -> dict[Box, int]:
+        """The length of the longest path from each box to the output."""
+        ranks = dict.fromkeys(self.boxes, 0)
+        for edge in reversed(self.edges):
+            ranks[edge.source] = max(ranks[edge.source], ranks[edge.target] + 1)
+        return ranks
+
+
+def peak(value: Any) -> float:
+    """The largest magnitude in an array: NaN if it holds one."""
+    return float(np.abs(value).max(initial=0)) if value.ndim else abs(float(value))
+
+
+def outline(
+    root: Tensor, inner: list[Tensor], grads: Mapping[Tensor, Any], max_nodes: int | None
+) -> Outline:
+    """The whole graph if it is small enough, or else its ends and where NaN first appears."""
+    if not inner:
+        return Outline([root], {root: root}, [])
+    nodes = {*inner, *(x for node in inner for x in node.inputs)}
+    if len(nodes) <= (max_nodes or WHOLE):
+        whole = _folded(inner, nodes)
+        ranks = whole.ranks()
+        if max_nodes or sum(ranks[e.source] - ranks[e.target] - 1 for e in whole.edges) <= _SPAN:
+            return whole
+    ends = itertools.chain.from_iterable(zip(inner, reversed(inner[:-1]), strict=False))
+    trouble = list(_trouble(inner, grads))
+    wishes = [root, *trouble, *itertools.islice(ends, max_nodes or 2 * _ENDS - 1)]
+    kept: set[Tensor] = set()
+    room = (max_nodes or WHOLE) - 1
+    for node in dict.fromkeys(wishes):
+        leaves = [x for x in dict.fromkeys(node.inputs) if x.op is None and x not in kept]
+        room -= 2 if node is not root and node in trouble else 1  # it may cut a fold in two
+        if len(leaves) > min(room, 6):
+            room -= 1
+            leaves = leaves[: min(room, 4)]
+        if room < 0:
+            break
+        room -= len(leaves)
+        kept.update([node, *leaves])
+    return _folded(inner, kept)
+
+
+def _trouble(inner: list[Tensor], grads: Mapping[Tensor, Any]) -> Iterator[Tensor]:
+    """The op that first gave a value that is not finite, and the first to give such a gradient."""
+    yield from itertools.islice((n for n in inner if not math.isfinite(peak(n._data))), 1)
+    bad = {x for x, g in grads.items() if not math.isfinite(peak(g))}
+    yield from itertools.islice((n for n in reversed(inner) if not bad.isdisjoint(n.inputs)), 1)
+
+
+def _folded(inner: list[Tensor], kept: set[Tensor]) -> Outline:
+    box_of: dict[Tensor, Box] = {}
+    edges: list[Edge] = []
+    boxes: list[Box] = []
+    for drawn, run in itertools.groupby(inner, kept.__contains__):
+        for ops in ([node] for node in run) if drawn else [list(run)]:
+            box: Box = ops[0] if drawn else Fold(ops)
+            spare = box if isinstance(box, Fold) else Fold()
+            box_of.update(dict.fromkeys(ops, box))
+            operands = [x for node in ops for x in node.inputs]
+            for x in operands:
+                if x not in box_of:
+                    box_of[x] = x if x in kept else spare
+                    (boxes if x in kept else spare.leaves).append(x)
+            boxes += [spare, box] if drawn and spare.leaves else [box]
+            sources = [box_of[x] for x in operands]
+            uses = Counter(sources)
+            edges += dict.fromkeys(
+                Edge(source, box, i if drawn and uses[source] <= 2 else None)
+                for i, source in enumerate(sources)
+                if source is not box
+            )
+    return Outline(boxes, box_of, edges)
