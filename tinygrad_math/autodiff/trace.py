@@ -1,7 +1,8 @@
-"""A function's run as a flat program of primitives, which the compiler, analyser and exporter read."""
+"""A function's run as a flat program of primitives, for the compiler, analyser and exporter."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,9 +29,13 @@ class Node:
     value: Array | None = None
     line: str = ""
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
 
 class Tracer:
-    """The tape that builds a program. It folds pure ops on constants, and drops copies."""
+    """The tape that builds a program. It folds built-in ops on constants, and drops copies."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -63,7 +68,7 @@ class Tracer:
         nodes = tuple(map(self.node, inputs))
         if op in (copy, detach, cast) and nodes[0].dtype == out.dtype:
             self.current[out] = nodes[0]
-        elif op.pure and all(node.value is not None for node in nodes):
+        elif op.pure and op._built_in and all(node.value is not None for node in nodes):
             self.created(out, None)
         else:
             self.add(out, op=op, inputs=nodes, args=args)

@@ -34,8 +34,19 @@ def _staying_weak(method: Callable[..., Any]) -> Callable[..., Any]:
     return weak_method
 
 
+def _on_the_number(name: str) -> Callable[..., Any]:
+    """What numbers can do and tensors cannot is done on the value, which the tape is told of."""
+
+    def method(self: Weak, *others: Any) -> Any:
+        return getattr(self.item(), name)(*[x.item() if type(x) is Weak else x for x in others])
+
+    return method
+
+
 for _name, _method in OPERATORS.items():
     setattr(Weak, _name, _staying_weak(_method))
+for _name in ("floordiv", "rfloordiv", "mod", "rmod", "divmod", "round", "trunc"):
+    setattr(Weak, f"__{_name}__", _on_the_number(f"__{_name}__"))
 
 
 def as_number(tensor: Tensor) -> Any:

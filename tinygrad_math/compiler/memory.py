@@ -1,0 +1,64 @@
+"""Gives each stored value its memory, once, reusing that of values which are no longer read."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from ..autodiff.arrays import Array, Shape
+from .fuse import Schedule, reads, writes
+from .values import Value
+
+_LINE = 64
+
+
+def aligned(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Zeros that start on a cache line."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + _LINE, np.uint8)
+    start = -raw.ctypes.data % _LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def allocate(schedule: Schedule, state: Container[Value]) -> dict[Value, Array]:
+    """Memory for all but `state` and the values whose home is an input."""
+    last_use: dict[Value, int] = {}
+    for i, step in enumerate(schedule.steps):
+        last_use.update((value, i) for value in (*(x.base for x in reads(step)), *writes(step)))
+    offsets: dict[Value, int] = {}
+    free: dict[int, list[int]] = defaultdict(list)
+    ending: dict[int, list[Value]] = defaultdict(list)
+    kept, end = set(schedule.outputs.values()), 0
+
+    def room(value: Value) -> int:
+        size = value.size * value.dtype.itemsize
+        return -(-size // _LINE) * _LINE
+
+    def place(value: Value) -> None:
+        nonlocal end
+        if free[room(value)]:
+            offsets[value] = free[room(value)].pop()
+        else:
+            offsets[value], end = end, end + room(value)
+
+    for value in dict.fromkeys([*schedule.sources.values(), *last_use]):
+        if value.kind == "source" and value not in state:
+            place(value)
+    for i, step in enumerate(schedule.steps):
+        for value in writes(step):
+            if value not in offsets and value not in schedule.homes:
+                place(value)
+                if value not in kept:
+                    ending[last_use[value]].append(value)
+        for value in ending.pop(i, ()):
+            free[room(value)].append(offsets[value])
+    arena = aligned((end,), np.dtype(np.uint8))
+    memory = {v: np.ndarray(v.shape, v.dtype, arena, at) for v, at in offsets.items()}
+    for value, array in memory.items():
+        if value.constant is not None:
+            array[...] = value.constant
+    return memory

@@ -1,0 +1,148 @@
+"""The C side of a plan: its kernels' source, and the instructions that c/driver.c follows."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ..autodiff.arrays import Array
+from . import build
+from .fuse import Loop, Schedule, Step
+from .loops import LoopWriter
+from .simplify import THIN_PRODUCT, Job
+from .values import Value, View
+
+MAX_LINES = 2500
+"""Of distinct kernels, which build at about 1,000 lines a second. Past it, ops are not fused, so
+that equal ones share a kernel. If that is still too long, "auto" stays on NumPy."""
+
+BLAS_FROM = 1 << 27
+"""Multiply-adds from which a product goes to NumPy's BLAS."""
+
+PARALLEL_PRODUCT = 1 << 20
+"""Multiply-adds from which a product is shared between threads."""
+
+
+class Instruction(NamedTuple):
+    kernel: tuple[str, str]  # a library's source, and a function in it
+    extent: int
+    words: list[int | tuple[Value, int]]  # numbers, and pointers as (value, offset)
+
+
+@functools.cache
+def _text(name: str, bits: int | None = None) -> str:
+    text = (Path(__file__).parent / "c" / name).read_text(encoding="utf-8")
+    return f"#undef BITS\n#define BITS {bits}\n{text}" if bits else text
+
+
+def product_source(bits: int) -> str:
+    return _text("kernel.h") + _text("product.c", bits)
+
+
+def driver_source() -> str:
+    return _text("kernel.h") + _text("driver.c")
+
+
+class Kernels:
+    """A job's schedule, with an instruction for each step that runs in C."""
+
+    def __init__(self, job: Job) -> None:
+        for fuse in (True, False):
+            self.schedule = Schedule(job, native=True, fuse=fuse)
+            state = {self.schedule.sources[x] for x in job.state}
+            loops = {
+                step: LoopWriter(step, self.schedule.homes, state)
+                for step in self.schedule.steps
+                if isinstance(step, Loop)
+            }
+            bodies = {
+                x: f"k{i}" for i, x in enumerate(dict.fromkeys(w.text for w in loops.values()))
+            }
+            self.oversized = sum(body.count("\n") + 1 for body in bodies) > MAX_LINES
+            if not self.oversized:
+                break
+        code = "\n".join(
+            f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
+        )
+        headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
+        self.source = "\n".join([_text("kernel.h"), *headers, code])
+        self.instructions: dict[Step, Instruction] = {}
+        for step in self.schedule.steps:
+            if isinstance(step, Loop):
+                w = loops[step]
+                self.instructions[step] = Instruction(
+                    (self.source, bodies[w.text]), w.extent, [*w.pointers]
+                )
+            elif step.kind == "check":
+                words = [self._pointer(step.inputs[0]), step.inputs[0].size]
+                self.instructions[step] = Instruction((driver_source(), "check"), 1, words)  # type: ignore[arg-type]
+            elif step.kind == "product" and (instruction := self._product(step)):
+                self.instructions[step] = instruction
+
+    def __contains__(self, step: Step) -> bool:
+        return step in self.instructions
+
+    def _pointer(self, view: View) -> tuple[Value, int]:
+        return self.schedule.homes.get(view.base, view.base), view.offset
+
+    def _product(self, value: Value) -> Instruction | None:
+        a, b = value.inputs
+        (m, k), n, count = a.shape[-2:], b.shape[-1], math.prod(a.shape[:-2])
+        if m * k * n >= BLAS_FROM or (min(m, n) == 1 and m * k * n > THIN_PRODUCT):
+            return None
+        pointers = [self._pointer(x) for x in (a, b, value.whole())]
+        strides = [s for x in (a, b) for s in (0, *x.strides)[-3:]]
+        extent = 16 if count * m * k * n >= PARALLEL_PRODUCT else 1
+        kernel = product_source(8 * value.dtype.itemsize), "product"
+        return Instruction(kernel, extent, [*pointers, count, m, k, n, *strides, extent])
+
+    @functools.cached_property
+    def libraries(self) -> dict[str, ctypes.CDLL]:
+        sources = [driver_source(), *(x.kernel[0] for x in self.instructions.values())]
+        return build.load(list(dict.fromkeys(sources)))
+
+
+def _threads() -> int:
+    """The cores that this process may use, or fewer if OMP_NUM_THREADS, which BLAS obeys, says."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(asked) if asked.isdigit() else 8, 8))
+
+
+class Segment:
+    """Consecutive steps that run in one call of the driver. `fail` raises for a failed check."""
+
+    def __init__(self, kernels: Kernels, steps: list[Step], fail: Callable[[Value], None]) -> None:
+        program = [len(steps), _threads()]
+        self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
+        for step in steps:
+            (source, name), extent, words = kernels.instructions[step]
+            address = ctypes.cast(getattr(kernels.libraries[source], name), ctypes.c_void_p).value
+            program += [address or 0, extent, len(words)]
+            for word in words:
+                if not isinstance(word, int):
+                    value, offset = word
+                    self.pointers[value].append((len(program), offset * value.dtype.itemsize))
+                program.append(word if isinstance(word, int) else 0)
+        self.program = words_ = (ctypes.c_longlong * len(program))(*program)
+        driver = kernels.libraries[driver_source()].run
+
+        def run() -> None:
+            if failed := driver(words_):
+                check = steps[failed - 1]
+                assert isinstance(check, Value)
+                fail(check)
+
+        self.run = run
+
+    def bind(self, value: Value, array: Array) -> None:
+        if value in self.pointers:
+            address = array.ctypes.data
+            for position, offset in self.pointers[value]:
+                self.program[position] = address + offset

@@ -1,0 +1,270 @@
+"""Finds the Python state that a function reads, by watching the calls that it makes."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import gc
+import operator
+import os
+import random
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..autodiff import effects
+from ..autodiff.mode import MODE, PACKAGE, Stateful
+from ..autodiff.op import Op
+from ..autodiff.tensor import Tensor
+from .arguments import Arguments
+from .guards import PLAIN, Guards, is_plain, same
+
+_ENGINE = (PACKAGE + "autodiff" + os.sep, PACKAGE + "compiler" + os.sep)
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+_ABSENT = object()
+
+
+def _is_library(module: str | None, file: str | None) -> bool:
+    top = str(module).partition(".")[0]
+    if top in ("tinygrad_math", "numpy", "pandas", "scipy"):
+        return True
+    return top in sys.stdlib_module_names and (not file or file.startswith((_STANDARD, "<")))
+
+
+@functools.lru_cache(maxsize=1024)
+def _names(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The global names and the attribute names that the code uses."""
+    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
+    return (
+        tuple(dict.fromkeys(name for op, name in steps if op.endswith("_GLOBAL"))),
+        tuple(dict.fromkeys(name for op, name in steps if op.endswith(("_ATTR", "_METHOD")))),
+    )
+
+
+def _items(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def _has_items(container: Any, items: list[Any]) -> bool:
+    now = _items(container) if isinstance(container, dict) else container
+    return len(now) == len(items) and (
+        all(map(operator.is_, now, items)) or all(map(_unchanged, now, items))
+    )
+
+
+def _unchanged(now: Any, before: Any) -> bool:
+    return now is before or (is_plain(before) and same(now, before))
+
+
+def _holds_state(container: Any, depth: int = 4) -> bool:
+    """Whether a list, tuple or dict has tensors or modules in it, rather than just data."""
+    items = container.values() if isinstance(container, dict) else container
+    kinds = set(map(type, items))
+    if any(issubclass(kind, Tensor | Stateful) for kind in kinds):
+        return True
+    nested = (list, tuple, dict)
+    if not depth or not any(issubclass(kind, nested) for kind in kinds):
+        return False
+    return any(_holds_state(x, depth - 1) for x in items if isinstance(x, nested))
+
+
+def _stream_state(stream: Any) -> Any:
+    if isinstance(stream, random.Random):
+        return stream.getstate()
+    if isinstance(stream, np.random.RandomState):
+        return stream.get_state(legacy=False)
+    return stream.bit_generator.state
+
+
+class Change(NamedTuple):
+    """A name, attribute or container that the function itself changed."""
+
+    name: str
+    holder: Any
+    before: Any
+    after: Any
+
+
+class Watcher:
+    """Notes each piece of state as it is when the function first comes near it.
+
+    That is every attribute of a module or optimizer, the closure and global names of the user's
+    functions, the attributes that those functions name on other objects, and the items of
+    containers that hold tensors or modules.
+    """
+
+    def __init__(self, tape: object) -> None:
+        self.tape = tape
+        self.entries: dict[tuple[int, Any], tuple[Mapping[Any, Any], Any, Any]] = {}
+        self.sizes: list[tuple[str, Mapping[str, Any], tuple[str, ...]]] = []
+        self.containers: list[tuple[str, Any, list[Any]]] = []
+        self.cells: dict[int, tuple[str, CellType, Any]] = {}
+        self.streams: list[tuple[str, Any, Any]] = []
+        self.drew_from: str | None = None
+        """The name of a random stream that the function drew from behind the tape's back."""
+        self.codes: dict[CodeType, None] = {}
+        self.attributes: set[str] = set()
+        self.namespaces: list[Mapping[str, Any]] = []
+        self.seen: dict[int, Any] = {}
+        self.frames: list[tuple[FrameType, dict[str, Any]]] = []
+        for stream in (np.random.rand.__self__, random.random.__self__):  # type: ignore[attr-defined]
+            self.follow(stream, "random")
+        self.follow(effects.generator(), "the library's random stream")
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        previous = sys.getprofile()
+        sys.setprofile(self._event)
+        try:
+            yield
+        finally:
+            sys.setprofile(previous if callable(previous) else None)
+            if hasattr(previous, "enable"):  # cProfile, which is not a Python function
+                previous.enable()  # type: ignore[union-attr]
+        self._check_streams()
+        self._find_cells()
+
+    def _event(self, frame: FrameType, event: str, _: Any) -> None:
+        code = frame.f_code
+        if code is Op._evaluate.__code__:  # an op runs on every replay, so it may draw freely
+            if event in ("call", "return") and not frame.f_locals["self"].pure:
+                self._check_streams(count=event == "call")
+        elif event == "call" and not code.co_filename.startswith(_ENGINE):
+            self._enter(frame, code)
+
+    def _enter(self, frame: FrameType, code: CodeType) -> None:
+        if MODE.get().tape is not self.tape:
+            return
+        users = not _is_library(frame.f_globals.get("__name__"), code.co_filename)
+        if code.co_argcount and code.co_varnames[0] == "self":
+            owner = frame.f_locals.get("self")
+            if code.co_name == "__init__":  # it is made by this call, so it is no state
+                self.seen.setdefault(id(owner), owner)
+            elif users or isinstance(owner, Stateful):
+                self.follow(owner, "self")
+        if not users:
+            return
+        if code not in self.codes:
+            self.codes[code] = None
+            names, attributes = _names(code)
+            fresh = [name for name in attributes if name not in self.attributes]
+            self.attributes.update(fresh)
+            for namespace in list(self.namespaces):
+                self._watch_names(namespace, fresh)
+            self._watch_names(frame.f_globals, names)
+        if code.co_freevars or code.co_cellvars:
+            values = frame.f_locals
+            self.frames.append((frame, {x: values.get(x, _ABSENT) for x in code.co_freevars}))
+            if not any(code in outer.co_consts for outer in self._callers(frame)):
+                for name, value in self.frames[-1][1].items():
+                    self.follow(value, name)
+
+    def _callers(self, frame: FrameType | None) -> Iterator[CodeType]:
+        """The recorded calls around a frame. A function nested in one shares its closure."""
+        while frame and (frame := frame.f_back) and frame.f_code is not Arguments.call.__code__:
+            yield frame.f_code
+
+    def _find_cells(self) -> None:
+        """A finished frame shows the garbage collector its function and its cells."""
+        made_here = set()
+        for frame, values in self.frames:
+            parts = gc.get_referents(frame)
+            functions = [f for f in parts if type(f) is FunctionType and f.__code__ is frame.f_code]
+            for function in functions[:1]:
+                closure = function.__closure__ or ()
+                made_here |= {id(x) for x in parts if type(x) is CellType} - set(map(id, closure))
+                for (name, value), cell in zip(values.items(), closure, strict=True):
+                    if id(cell) not in made_here and value is not _ABSENT and name != "__class__":
+                        self.cells.setdefault(id(cell), (name, cell, value))
+                        self.follow(value, name)
+        self.frames.clear()
+
+    def _watch_names(self, namespace: Mapping[str, Any], names: Any) -> None:
+        for name in names:
+            if name in namespace and (id(namespace), name) not in self.entries:
+                self.entries[id(namespace), name] = namespace, name, namespace[name]
+                self.follow(namespace[name], name)
+
+    def follow(self, start: Any, name: str) -> None:
+        """Watch what is inside a value that the function can reach."""
+        pending = [(start, name, False)]
+        while pending:
+            value, name, owned = pending.pop()
+            if isinstance(value, (*PLAIN, Tensor, np.ndarray)) or id(value) in self.seen:
+                continue
+            self.seen[id(value)] = value
+            if isinstance(value, list | tuple | dict):
+                if owned or _holds_state(value):
+                    items = _items(value)
+                    pending += [(item, name, owned) for item in items]
+                    if not isinstance(value, tuple):
+                        self.containers.append((name, value, items))
+            elif isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
+                if not isinstance(value, random.SystemRandom):
+                    self.streams.append((name, value, _stream_state(value)))
+            elif isinstance(value, Stateful):
+                attributes = vars(value)
+                self.sizes.append((name, attributes, tuple(attributes)))
+                for key, item in attributes.items():
+                    self.entries[id(attributes), key] = attributes, key, item
+                    pending.append((item, key, True))
+                pending.append((type(value), name, False))
+            elif isinstance(value, functools.partial):
+                pending += [(x, name, False) for x in (*value.args, *value.keywords.values())]
+            elif isinstance(value, ModuleType | type):
+                module = value.__module__ if isinstance(value, type) else value.__name__
+                if not _is_library(module, getattr(sys.modules.get(module), "__file__", None)):
+                    self._watch_namespace(vars(value))
+                    pending += [(base, name, False) for base in getattr(value, "__bases__", ())]
+            elif hasattr(value, "__dict__") and not isinstance(value, FunctionType):
+                self._watch_namespace(vars(value))
+                pending.append((type(value), name, False))
+
+    def _watch_namespace(self, namespace: Mapping[str, Any]) -> None:
+        self.namespaces.append(namespace)
+        self._watch_names(namespace, sorted(self.attributes))
+
+    def _check_streams(self, count: bool = True) -> None:
+        for i, (name, stream, before) in enumerate(self.streams):
+            self.streams[i] = name, stream, (now := _stream_state(stream))
+            if count and not same(before, now):
+                self.drew_from = self.drew_from or name
+
+    def changes(self) -> list[Change]:
+        """What is no longer as the function found it."""
+        found = [Change(k, d, v, d.get(k, _ABSENT)) for d, k, v in self.entries.values()]
+        found += [Change(k, cell, v, cell.cell_contents) for k, cell, v in self.cells.values()]
+        found = [change for change in found if not _unchanged(change.after, change.before)]
+        for _, attributes, keys in self.sizes:
+            found += [
+                Change(k, attributes, _ABSENT, attributes[k]) for k in attributes.keys() - keys
+            ]
+        for name, container, items in self.containers:
+            if not _has_items(container, items):
+                found.append(Change(name, container, len(items), len(container)))
+        return found
+
+    def add_guards(self, guards: Guards) -> None:
+        name = guards.name
+        for _, cell, value in self.cells.values():
+            guards.require_value(f"{name(cell)}.cell_contents", value)
+        for namespace, key, value in self.entries.values():
+            guards.require_value(f"{name(namespace)}[{name(key)}]", value)
+        for _, attributes, keys in self.sizes:
+            guards.require(f"len({name(attributes)}) == {len(keys)}")
+        for _, container, items in self.containers:
+            guards.require(f"{name(_has_items)}({name(container)}, {name(items)})")
+
+    def line_of(self, name: str) -> str | None:
+        """The user's line that stores to a name or attribute, or else the first that uses it."""
+        uses = [
+            (not step.opname.startswith("STORE"), f"{code.co_filename}:{step.positions.lineno}")
+            for code in self.codes
+            for step in dis.get_instructions(code)
+            if step.argval == name and step.positions and step.positions.lineno
+        ]
+        return min(uses, key=operator.itemgetter(0))[1] if uses else None
