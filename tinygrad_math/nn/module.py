@@ -113,6 +113,11 @@ class Module(Stateful):
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Copy the values in. If any name or shape does not fit, nothing changes."""
+        for x, value in self._match(state).items():
+            x.data = value
+
+    def _match(self, state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:
+        """The new value of each of this module's tensors, if all of them fit."""
         own = self._state()
         if own.keys() != state.keys():
             raise ValueError(
@@ -120,9 +125,16 @@ class Module(Stateful):
                 f"and has the unexpected {_some(state.keys() - own.keys())}. Build the model that "
                 "it was saved from."
             )
-        values = {path: x._conform(state[path], repr(path)) for path, x in own.items()}
+        values: dict[Tensor, Tensor] = {}
         for path, x in own.items():
-            x.data = values[path]
+            value = x._conform(state[path], repr(path))
+            first = values.setdefault(x, value)
+            if first is not value and not np.array_equal(first._data, value._data, equal_nan=True):
+                raise ValueError(
+                    f"This model shares {path!r} with an earlier name, and the state has different "
+                    "values for the two. Build the model that it was saved from."
+                )
+        return values
 
     def train(self, mode: bool = True) -> Self:
         """Switch training behaviour (dropout, batch statistics) on or off, throughout."""

@@ -1,0 +1,89 @@
+"""A safetensors file with a versioned header and a checksum, written whole or not at all."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from ..autodiff.arrays import Array
+
+KEY = "tinygrad_math"
+VERSION = 1
+
+
+def checksum(header: Mapping[str, Any], tensors: Mapping[str, Array]) -> str:
+    """SHA-256 of the header as JSON, and then of each tensor's name, dtype, shape and bytes."""
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for name, array in sorted(tensors.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).data)
+    return digest.hexdigest()
+
+
+def write(path: Path, header: Mapping[str, Any], tensors: Mapping[str, Array]) -> None:
+    path = path.resolve()  # a link stays a link
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {path}, as its folder does not exist. Create it.")
+    header = {"version": VERSION, **header}
+    # safetensors takes an array's memory as it lies, so it must be in C order.
+    tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    metadata = json.dumps({**header, "sha256": checksum(header, tensors)})
+    content = safetensors.numpy.save(tensors, {KEY: metadata})
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.is_file():
+                shutil.copymode(path, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Path) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+    """The verified header, or None if another program wrote the file, and the tensors."""
+    path.open("rb").close()  # for Python's own errors on a folder or a missing file
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata, names = file.metadata() or {}, file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"it is not a whole safetensors file ({error}). It is truncated or damaged, or in "
+            "another format: from PyTorch, write it with safetensors.torch.save_file."
+        ) from None
+    except (TypeError, AttributeError) as error:
+        raise ValueError(
+            f"it has a dtype that NumPy lacks ({error}). Save the model in float32."
+        ) from None
+    if KEY not in metadata and not any('"architecture": {"type"' in x for x in metadata.values()):
+        return None, tensors  # and not ours with a damaged key, which must not skip the checksum
+    try:
+        header = json.loads(metadata[KEY])
+        version, recorded = header["version"], header.pop("sha256", None)
+        newer = version > VERSION
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise ValueError("its header is damaged. Use another copy of the file.") from None
+    if newer:
+        raise ValueError(
+            f"it is in format version {version}, and this release reads up to {VERSION}. Upgrade "
+            "tinygrad-math."
+        )
+    if recorded != checksum(header, tensors):
+        raise ValueError(
+            "its checksum does not match, so it was altered or damaged after it was saved. Use "
+            "another copy of the file."
+        )
+    return header, tensors
