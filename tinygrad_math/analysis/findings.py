@@ -1,0 +1,66 @@
+"""Finding: one statement about a function, and how far it can be trusted."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from .intervals import INF
+
+Range: TypeAlias = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A property's `value` on the closed `domain`.
+
+    If `status` is "proved", it holds for the real-valued formula. If it is "unknown", the value is
+    None, or bounds that hold but may be loose. A `witness` is the points that refute a property,
+    and `reason` says how they do, or why the finding is what it is.
+    """
+
+    value: Any
+    status: Literal["proved", "unknown"]
+    domain: Range
+    witness: tuple[float, ...] | None = None
+    reason: str = ""
+
+    @property
+    def proved(self) -> bool:
+        return self.status == "proved"
+
+    def __bool__(self) -> bool:
+        if not (self.proved and isinstance(self.value, bool)):
+            raise TypeError(
+                f"This finding is not a proved yes or no: it is {self.status}, with the value "
+                f"{self.value!r}. Test its .status and .value."
+            )
+        return self.value
+
+
+def number(x: float, digits: int = 7) -> str:
+    """x as a table shows it."""
+    return f"{x + 0.0:.{digits}g}".replace("inf", "∞").replace("-", "−").replace("e−", "e-")
+
+
+def stretch(ends: Range, digits: int = 7) -> str:
+    """An interval as a table shows it: one number, if both ends round to it."""
+    low, high = (number(x, digits) for x in ends)
+    if ends == (-INF, INF):
+        return "ℝ"
+    if low == high:
+        return low
+    return f"{'[' if math.isfinite(ends[0]) else '('}{low}, {high}{']' if ends[1] < INF else ')'}"
+
+
+def points(zs: tuple[float, ...]) -> str:
+    """Points with as many digits as tell them apart."""
+    digits = next((n for n in range(7, 17) if len({number(z, n) for z in zs}) == len(zs)), 17)
+    return ", ".join(number(z, digits) for z in zs)
+
+
+def listed(places: list[Range], digits: int = 7) -> str:
+    """The first few intervals."""
+    more = f" and {len(places) - 3} more" if len(places) > 4 else ""
+    return ", ".join(stretch(x, digits) for x in places[: 3 if more else 4]) + more or "none"
