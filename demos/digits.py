@@ -1,4 +1,4 @@
-"""A network learns to read handwritten digits on compiled kernels, and its loss's graph is drawn."""
+"""A network learns handwritten digits on compiled kernels, and its loss's graph is drawn."""
 
 import argparse
 import time
@@ -12,6 +12,11 @@ from tinygrad_math import nn, optim
 from tinygrad_math.nn import functional as F
 
 
+def smoothed(logits, labels):
+    """Aiming at 91% sure and not 100% keeps the network from learning the samples by heart."""
+    return F.cross_entropy(logits, labels, label_smoothing=0.1)
+
+
 def main(quick=False, out=Path("out")):
     images, labels = load_digits(return_X_y=True)
     x, x_test, y, y_test = train_test_split(
@@ -23,7 +28,7 @@ def main(quick=False, out=Path("out")):
     adam = optim.Adam(model.parameters(), lr=5e-3)
     epochs = 5 if quick else 40
     start = time.perf_counter()
-    tm.fit(model, x, y, loss=F.cross_entropy, optimizer=adam, epochs=epochs, backend="c")
+    tm.fit(model, x, y, loss=smoothed, optimizer=adam, epochs=epochs, backend="c")
     seconds = time.perf_counter() - start
     accuracy = F.accuracy(model.predict(x_test), y_test).item()
     print(f"Test accuracy: {accuracy:.3f} on {len(y_test)} unseen digits")
@@ -32,7 +37,7 @@ def main(quick=False, out=Path("out")):
     for name, parameter in model.named_parameters():
         parameter.name = name
     batch = tm.Tensor(x_test[:32], dtype="float32", name="images")
-    loss = F.cross_entropy(model(batch), tm.Tensor(y_test[:32], name="labels"))
+    loss = smoothed(model(batch), tm.Tensor(y_test[:32], name="labels"))
     loss.name = "loss"
     loss.backward()
     out.mkdir(parents=True, exist_ok=True)

@@ -15,9 +15,10 @@ from ..autodiff.arrays import Array
 from ..autodiff.effects import check, require
 from ..autodiff.elementwise import log, maximum, where
 from ..autodiff.mode import MODE
-from ..autodiff.op import primitive
-from ..autodiff.reductions import log_softmax
+from ..autodiff.op import Op, primitive
+from ..autodiff.reductions import largest, log_softmax, total
 from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
+from ._arguments import number
 from .losses import check_reduction, reduced, require_probabilities
 
 
@@ -75,33 +76,55 @@ def _expected(logs: Tensor, y: Tensor, reduction: str) -> Tensor:
     return as_tensor(reduced(0 - terms.sum(axis=-1), reduction))
 
 
-def _shifted(z: Any) -> Any:
-    return z - z.max(axis=-1, keepdims=True)
+def _across(op: Op, z: Any) -> Any:
+    """A reduction over the classes."""
+    return op._on(z, axis=(z.ndim - 1,), keepdims=True)
 
 
-def _labelled(z: Any, labels: Any, reduction: str) -> Any:
-    z = _shifted(z)
-    picked = np.where(_is_chosen(labels, z.shape[-1]), z, 0).sum(axis=-1, keepdims=True)
-    losses = np.log(np.exp(z).sum(axis=-1, keepdims=True)) - picked
+def _labelled(z: Any, labels: Any, reduction: str, smoothing: float = 0) -> Any:
+    z, classes = z - _across(largest, z), z.shape[-1]
+    picked = _across(total, np.where(_is_chosen(labels, classes), z, 0))
+    if smoothing:
+        picked = (1 - smoothing) * picked + smoothing / classes * _across(total, z)
+    losses = np.log(_across(total, np.exp(z))) - picked
     return reduced(losses.reshape(labels.shape), reduction)
 
 
-def _labelled_rule(g: Any, out: Any, z: Any, labels: Any, reduction: str) -> Any:
-    powers = np.exp(_shifted(z))
-    softmax = powers / powers.sum(axis=-1, keepdims=True)
+def _labelled_rule(
+    g: Any, out: Any, z: Any, labels: Any, reduction: str, smoothing: float = 0
+) -> Any:
+    powers, classes = np.exp(z - _across(largest, z)), z.shape[-1]
+    y = _is_chosen(labels, classes).astype(z.dtype)
     g = g.reshape((*g.shape, 1)) if g.ndim else g / labels.size if reduction == "mean" else g
-    return (softmax - _is_chosen(labels, z.shape[-1]).astype(z.dtype)) * g
+    return (powers / _across(total, powers) - _smoothed(y, smoothing)) * g
+
+
+def _smoothed(y: Any, smoothing: float) -> Any:
+    return (1 - smoothing) * y + smoothing / y.shape[-1] if smoothing else y
 
 
 _cross_entropy = primitive("cross_entropy", _labelled, [_labelled_rule, None], composite=True)
 
 
-def cross_entropy(prediction: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
-    """−Σ y ln softmax(z), on logits z. The target is labels or rows of probabilities."""
+def cross_entropy(
+    prediction: TensorLike,
+    target: TensorLike,
+    *,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """−Σ y ln softmax(z), on logits z. The target is labels or rows of probabilities.
+
+    `label_smoothing` is the share of y that is spread evenly over all classes.
+    """
     z, y = class_targets("cross_entropy", prediction, target, reduction)
+    options = {}
+    if label_smoothing:
+        share = label_smoothing.item() if isinstance(label_smoothing, Tensor) else label_smoothing
+        options["smoothing"] = number("label_smoothing", share, 0, 1)
     if y.ndim == z.ndim:
-        return _expected(log_softmax(z), y, reduction)
-    return _cross_entropy(z, y, reduction=reduction)
+        return _expected(log_softmax(z), _smoothed(y, options.get("smoothing", 0)), reduction)
+    return _cross_entropy(z, y, reduction=reduction, **options)
 
 
 def nll_loss(prediction: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
