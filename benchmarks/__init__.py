@@ -1,0 +1,1 @@
+"""Times training steps beside other libraries: `python -m benchmarks --help`."""

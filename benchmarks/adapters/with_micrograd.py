@@ -1,0 +1,16 @@
+from micrograd.engine import Value
+
+from ..workloads import SCALAR_INPUTS, SCALAR_WEIGHTS, Workload, scalar_graph
+
+
+def make(workload: Workload, compiled: bool):
+    weights = [Value(w) for w in SCALAR_WEIGHTS]
+
+    def step(x):
+        for w in weights:
+            w.grad = 0
+        loss = scalar_graph(weights, x)
+        loss.backward()
+        return loss.data + weights[-1].grad
+
+    return step, SCALAR_INPUTS

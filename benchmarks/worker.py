@@ -1,0 +1,48 @@
+"""One library on one workload, in a process of its own. It answers each line of input in JSON."""
+
+import importlib
+import itertools
+import json
+import resource
+import sys
+import time
+
+from .adapters import ADAPTERS
+from .workloads import WORKLOADS
+
+CHECKED_STEPS = 6
+
+
+def timed(step, batches, calls: int) -> float:
+    """Seconds a step. Reading the last loss waits for a library that works asynchronously."""
+    chosen = list(itertools.islice(itertools.cycle(batches), calls))
+    start = time.perf_counter()
+    for batch in chosen:
+        loss = step(*batch)
+    loss.item() if hasattr(loss, "item") else loss
+    return (time.perf_counter() - start) / calls
+
+
+def main(name: str, workload: str) -> None:
+    adapter = ADAPTERS[name]
+    module = importlib.import_module(f"benchmarks.adapters.{adapter.module}")
+    step, batches = module.make(WORKLOADS[workload], adapter.compiled)
+    losses, start = [], time.perf_counter()
+    for batch in itertools.islice(itertools.cycle(batches), CHECKED_STEPS):
+        loss = step(*batch)
+        losses.append(loss.item() if hasattr(loss, "item") else loss)
+        if len(losses) == 3:  # every compiler here has run its compiled code by now
+            first = time.perf_counter() - start
+    print(json.dumps({"losses": losses, "first_steps": first}), flush=True)
+    each = timed(step, batches, 2)
+    for line in sys.stdin:
+        seconds = float(line)
+        each = timed(step, batches, max(1, round(seconds / 4 / each)))  # warms caches and threads
+        each = timed(step, batches, max(2, round(seconds / each)))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        peak *= 1 if sys.platform == "darwin" else 1024
+        print(json.dumps({"seconds": each, "peak_memory": peak}), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
