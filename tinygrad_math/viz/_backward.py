@@ -20,7 +20,15 @@ from ..autodiff.walk import pull_back
 from ..nn._probe import rewired, undisturbed
 from . import _notation as notation
 from ._labels import counted, dimensions, number, shown
-from ._operations import Scene, check_options, draw_operations, is_constant, summary, survey
+from ._operations import (
+    LARGEST,
+    Scene,
+    check_options,
+    draw_operations,
+    is_constant,
+    summary,
+    survey,
+)
 from ._outline import Box, Fold
 from ._render import render
 from ._style import GRADIENT
@@ -52,11 +60,24 @@ def draw_backward(
             "This tensor has no graph to step through. Compute it from a tensor that has "
             "requires_grad=True, outside no_grad and jit."
         )
+    if loss.size != 1:
+        raise ValueError(
+            f"The backward pass starts from one number, but this tensor has shape {loss.shape}. "
+            "Reduce it with .sum() or .mean()."
+        )
     check_options(max_nodes, direction)
     with undisturbed(None), using(grad=True), np.errstate(all="ignore"):
         scene = survey(loss, True, max_nodes)
+        if scene.changed:
+            raise RuntimeError(
+                "A leaf was updated after this loss was computed, so its backward pass cannot be "
+                "retraced. Draw it before the optimizer's step, or compute the loss again."
+            )
         if not scene.exact:
-            pull_back(loss, [loss], None, False)  # raises the reason
+            raise ValueError(
+                f"draw_backward steps through at most {LARGEST:,} ops, and this graph has "
+                f"{len(scene.inner):,}. Draw a smaller case, or use tm.draw."
+            )
         _name_the_rest(scene)
         data = {"gradientColour": GRADIENT.lower(), "steps": list(_steps(scene))}
         svg = render(draw_operations(scene, direction), "svg").decode()
@@ -133,7 +154,8 @@ def _steps(scene: Scene) -> Iterator[dict[str, Any]]:
     for box in reversed(drawn.boxes):
         if isinstance(box, Tensor) and not box.op:
             continue
-        lines, done, partial = [], [ids[box]], {}
+        lines: list[list[str]] = []
+        done, partial = [ids[box]], {}
         for use in uses.get(box, ()):
             x = use[1]
             earlier = x in totals

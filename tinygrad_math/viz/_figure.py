@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -20,7 +20,7 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(figsize=(6.4, 4.4), layout="constrained")[1]
 
 
-def legend(ax: Axes, *others: Axes, loc: str = "best") -> None:
+def legend(ax: Axes, *others: Axes, loc: Literal["best", "center right"] = "best") -> None:
     """One legend for the labelled artists of these axes, with their labels as plain text."""
     handles: list[Artist] = [h for a in (ax, *others) for h in a.get_legend_handles_labels()[0]]
     if handles:

@@ -39,7 +39,7 @@ class _Layout:
     notes: list[tuple[Point, str]]
 
     def depth(self, points: Array, units: list[Unit], margin: Point) -> Array:
-        """How far out each point is from the nearest of the units, grown by a margin: 1 on a rim."""
+        """Each point's distance from the nearest unit, grown by a margin. It is 1 on a rim."""
         offsets = points[:, None] - np.array([self.centres[unit] for unit in units])
         radii = np.array([self.radii[unit] for unit in units]) + margin
         distances = np.hypot(offsets.real / radii.real, offsets.imag / radii.imag)
@@ -221,7 +221,7 @@ def _narrow(name: str) -> str:
 def _route(arrow: _Arrow, layout: _Layout, spread: bool) -> Array:
     """The straightest curve from rim to rim that passes through no other neuron.
 
-    Unless `spread`, all lines meet a neuron at one point, since steep ones would cut its neighbours.
+    Unless `spread`, all lines meet a neuron at one point, or steep ones would cut its neighbours.
     """
     a, b = layout.centres[arrow.source], layout.centres[arrow.target]
     between = [unit for unit, c in layout.centres.items() if a.real < c.real < b.real]

@@ -30,9 +30,12 @@ from ._labels import (
     table,
     text,
 )
-from ._outline import Box, Edge, Fold, Outline, outline, peak
+from ._outline import NEAT, Box, Edge, Fold, Outline, outline, peak
 from ._render import Picture, blank
 from ._style import GRADIENT, INK, INPUT, LINE, MUTED, OUTPUT, PALE, PARAMETER, tint
+
+LARGEST = 150_000
+"""The most ops that a picture differentiates for itself, which takes a backward pass's time."""
 
 _ACROSS = 8  # the most ranks after the first that read well from left to right on a page
 
@@ -45,6 +48,8 @@ class Scene:
     inner: list[Tensor]
     outline: Outline
     grads: dict[Tensor, Any]
+    sizes: dict[Tensor, float]
+    """The largest magnitude in each gradient."""
     exact: bool
     """Whether `grads` is ∂root/∂node. If not, it is what `backward` left in `.grad`."""
     slopes: dict[Edge, float]
@@ -70,17 +75,18 @@ def survey(root: Tensor, gradients: bool, max_nodes: int | None) -> Scene:
     inner, leaves = ancestors(root)
     changed = {x for node in inner for x in node.inputs if x._stamp > node._stamp}
     nodes = [x for x in (*inner, *leaves) if x._needs_grad] if gradients else []
-    exact = bool(inner and nodes) and root.size == 1 and not changed
+    exact = bool(inner and nodes) and root.size == 1 and not changed and len(inner) <= LARGEST
     if exact:
         found = pull_back(root, nodes, None, False)
         grads = {x: g._data for x, g in zip(nodes, found, strict=True)}
     else:
         grads = {x: _stored(x) for x in nodes if x._grad is not None}
-    drawn = outline(root, inner, grads, max_nodes)
+    sizes = {x: peak(g) for x, g in grads.items()}
+    drawn = outline(root, inner, sizes, max_nodes)
     slopes = _slopes(drawn, changed) if gradients else {}
     losses = [box for box in drawn.boxes if isinstance(box, Tensor) and notation.is_loss(box)]
     targets = {x for node in losses for x in node.inputs[1:] if x.ndim and not x._needs_grad}
-    return Scene(root, inner, drawn, grads, exact, slopes, changed, _names(drawn), targets)
+    return Scene(root, inner, drawn, grads, sizes, exact, slopes, changed, _names(drawn), targets)
 
 
 def _stored(x: Tensor) -> Any:
@@ -138,6 +144,8 @@ def draw_operations(scene: Scene, direction: str | None) -> Picture:
         newrank="true",
         label=caption(_caption(scene)),
     )
+    if scene.outline.span() > NEAT:
+        picture.graph_attr.update(splines="line", nslimit="1", mclimit="0.2")
     ids = {box: f"n{i}" for i, box in enumerate(boxes)}
     _add_grouped(picture, scene, ids, _homes(scene), 0)
     for i, edge in enumerate(edges):
@@ -240,9 +248,9 @@ def _label(scene: Scene, x: Tensor) -> str:
         fill, kind = INPUT, "target" if x in scene.targets else "input"
     words = [text(name, size=13, bold=True)] if name else []
     if x.op or not name:
-        words.append(text(kind, size=13, bold=bool(x.op and not name)))
+        words.append(text(kind, MUTED if name else INK, 13, bold=bool(x.op and not name)))
     heading = text("  ").join(words)
-    rows = [cell(heading, colspan=2, bgcolor=OUTPUT if x is scene.root else fill, cellpadding=3)]
+    rows = [cell(heading, colspan=3, bgcolor=OUTPUT if x is scene.root else fill, cellpadding=3)]
     if x.ndim:
         rows.append(_row("shape", text(dimensions(x.shape))))
     finite = math.isfinite(peak(x._data))
@@ -253,7 +261,7 @@ def _label(scene: Scene, x: Tensor) -> str:
         rows.append(_row("grad", _values(g, GRADIENT)))
         if x.op is None and x._grad is not None and not _close(_stored(x), g):
             rows.append(_row(".grad", _values(_stored(x), MUTED)))
-        if word := alarm(peak(g)):
+        if word := alarm(scene.sizes[x]):
             rows.append(_banner(f"grad {word}" if word == "not finite" else word, word))
     return table(rows, border=1, color=LINE, bgcolor="white", cellpadding=2)
 
@@ -263,11 +271,12 @@ def _close(a: Any, b: Any) -> bool:
 
 
 def _row(key: str, content: str) -> str:
-    return cell(text(key, MUTED, 10), align="left") + cell(content, align="right")
+    gap = cell(width=2, cellpadding=0)  # a browser may set text wider than Graphviz measured it
+    return cell(text(key, MUTED, 10), align="left") + cell(content, align="right") + gap
 
 
 def _banner(words: str, kind: str) -> str:
-    return cell(text(words, size=11, bold=True), colspan=2, bgcolor=ALARMS[kind])
+    return cell(text(words, size=11, bold=True), colspan=3, bgcolor=ALARMS[kind])
 
 
 def _element(value: Any) -> str:
@@ -300,13 +309,13 @@ def _values(value: Any, colour: str) -> str:
 
 def _fold_label(scene: Scene, fold: Fold) -> str:
     heading = counted(len(fold.ops), "op") if fold.ops else counted(len(fold.leaves), *_LEAF)
-    rows = [cell(text(f"{heading} hidden", size=13, bold=True), colspan=2, cellpadding=3)]
+    rows = [cell(text(f"{heading} hidden", size=13, bold=True), colspan=3, cellpadding=3)]
     kinds = Counter(node.op.name for node in fold.ops if node.op).most_common()
     if len(kinds) > 5:
         kinds[4:] = [("others", sum(count for _, count in kinds[4:]))]
     kinds += [("leaves", len(fold.leaves))] if fold.ops and fold.leaves else []
     rows += [_row(kind, text(f"{count:,}")) for kind, count in kinds]
-    sizes = [peak(scene.grads[x]) for x in (*fold.ops, *fold.leaves) if x in scene.grads]
+    sizes = [scene.sizes[x] for x in (*fold.ops, *fold.leaves) if x in scene.sizes]
     if finite := [size for size in sizes if math.isfinite(size)]:
         rows.append(_row("|grad|", text(summary(np.array(finite)), GRADIENT)))
     alarms = Counter(map(alarm, sizes))
@@ -321,18 +330,22 @@ def _caption(scene: Scene) -> list[str]:
     lines = []
     boxes = scene.outline.boxes
     if scene.exact:
-        output = shown(scene.root.name or "output").replace("\n", " ")
+        output = shown(scene.root.name or scene.aliases.get(scene.root, "output")).replace(
+            "\n", " "
+        )
         lines.append(f"grad is ∂{output}/∂node.")
         if scene.slopes:
             lines[0] += " Arrows carry local derivatives:"
             lines.append("multiply them along a path, and add where paths meet.")
     elif scene.grads:
         lines.append("grad is what backward left in .grad.")
+    elif len(scene.inner) > LARGEST:
+        lines.append("This graph is too large to differentiate here. Call backward for gradients.")
     elif not scene.inner and not scene.root._needs_grad:
         lines += ["This tensor has no graph: it was made under no_grad or by jit,", _NO_GRAPH]
     if scene.changed:
         lines.append("“now” marks a leaf that has been updated since this graph was computed.")
-    lines += alarm_key((alarm(peak(g)) for g in scene.grads.values()), "the largest |grad|")
+    lines += alarm_key(map(alarm, scene.sizes.values()), "the largest |grad|")
     if hidden := sum(len(box.ops) + len(box.leaves) for box in boxes if isinstance(box, Fold)):
         total = len(scene.outline.box_of)
         lines.append(f"{hidden:,} of {total:,} nodes are hidden. max_nodes= shows more.")

@@ -16,7 +16,9 @@ from ..autodiff.tensor import Tensor
 WHOLE = 120
 """By default, a graph with more nodes than this is folded to its two ends."""
 _ENDS = 4  # the ops that each end then keeps
-_SPAN = 500  # Graphviz's time goes by the number of ranks that edges cross, not by nodes
+NEAT = 600
+"""The greatest `span` that Graphviz routes neatly in good time. By default, more is folded."""
+_PLAIN = 12_000  # the greatest that it draws in good time with straight arrows
 
 
 @dataclass(eq=False)
@@ -53,6 +55,11 @@ class Outline:
             ranks[edge.source] = max(ranks[edge.source], ranks[edge.target] + 1)
         return ranks
 
+    def span(self) -> int:
+        """The edges' total length in ranks. Graphviz's time goes by this, not by the nodes."""
+        ranks = self.ranks()
+        return sum(ranks[edge.source] - ranks[edge.target] for edge in self.edges)
+
 
 def peak(value: Any) -> float:
     """The largest magnitude in an array: NaN if it holds one."""
@@ -60,23 +67,30 @@ def peak(value: Any) -> float:
 
 
 def outline(
-    root: Tensor, inner: list[Tensor], grads: Mapping[Tensor, Any], max_nodes: int | None
+    root: Tensor, inner: list[Tensor], sizes: Mapping[Tensor, float], max_nodes: int | None
 ) -> Outline:
     """The whole graph if it is small enough, or else its ends and where NaN first appears."""
     if not inner:
         return Outline([root], {root: root}, [])
     nodes = {*inner, *(x for node in inner for x in node.inputs)}
-    if len(nodes) <= (max_nodes or WHOLE):
+    most = min(max_nodes or WHOLE, len(nodes))
+    if most == len(nodes):
         whole = _folded(inner, nodes)
-        ranks = whole.ranks()
-        if max_nodes or sum(ranks[e.source] - ranks[e.target] - 1 for e in whole.edges) <= _SPAN:
+        if whole.span() <= (_PLAIN if max_nodes else NEAT):
             return whole
-    ends = itertools.chain.from_iterable(zip(inner, reversed(inner[:-1]), strict=False))
-    trouble = list(_trouble(inner, grads))
-    wishes = [root, *trouble, *itertools.islice(ends, max_nodes or 2 * _ENDS - 1)]
+    trouble = list(_trouble(inner, sizes))
+    ops = most if max_nodes else 2 * _ENDS
+    while (drawn := _folded(inner, _choose(inner, trouble, ops, most))).span() > _PLAIN:
+        ops = min(ops, len(drawn.boxes)) // 2
+    return drawn
+
+
+def _choose(inner: list[Tensor], trouble: list[Tensor], ops: int, boxes: int) -> set[Tensor]:
+    """The nodes to draw: the output, the trouble, and ops from each end in turn, with leaves."""
+    root, room = inner[-1], boxes - 1
+    ends = itertools.chain.from_iterable(zip(reversed(inner), inner, strict=True))
     kept: set[Tensor] = set()
-    room = (max_nodes or WHOLE) - 1
-    for node in dict.fromkeys(wishes):
+    for node in dict.fromkeys([root, *trouble, *itertools.islice(ends, ops)]):
         leaves = [x for x in dict.fromkeys(node.inputs) if x.op is None and x not in kept]
         room -= 2 if node is not root and node in trouble else 1  # it may cut a fold in two
         if len(leaves) > min(room, 6):
@@ -86,13 +100,13 @@ def outline(
             break
         room -= len(leaves)
         kept.update([node, *leaves])
-    return _folded(inner, kept)
+    return kept
 
 
-def _trouble(inner: list[Tensor], grads: Mapping[Tensor, Any]) -> Iterator[Tensor]:
+def _trouble(inner: list[Tensor], sizes: Mapping[Tensor, float]) -> Iterator[Tensor]:
     """The op that first gave a value that is not finite, and the first to give such a gradient."""
     yield from itertools.islice((n for n in inner if not math.isfinite(peak(n._data))), 1)
-    bad = {x for x, g in grads.items() if not math.isfinite(peak(g))}
+    bad = {x for x, size in sizes.items() if not math.isfinite(size)}
     yield from itertools.islice((n for n in reversed(inner) if not bad.isdisjoint(n.inputs)), 1)
 
 

@@ -124,7 +124,8 @@ def decision_boundary(
         if (lead > 0).any() and (lead < 0).any():
             ax.contour(us, vs, lead, [0], colors=[INK], linewidths=1.1)
         ax.scatter(
-            *points[labels == name].T,
+            points[labels == name, 0],
+            points[labels == name, 1],
             s=np.clip(3000 / len(points), 12, 110),
             color=colour,
             marker=_MARKERS[k % len(_MARKERS)],
@@ -142,7 +143,7 @@ def decision_boundary(
 
 
 def _columns(x: Any) -> Iterable[object]:
-    return x.columns if hasattr(type(x), "columns") else ("x₁", "x₂")  # type: ignore[no-any-return]
+    return x.columns if hasattr(type(x), "columns") else ("x₁", "x₂")
 
 
 def _plain_array(data: Any) -> Array:
@@ -218,12 +219,12 @@ def descent(
 
     ax = axes(ax)
     if size == 1:
-        ws = np.linspace(*spans[0], 400)
+        ws = np.linspace(spans[0, 0], spans[0, 1], 400)
         ax.plot(ws, heights(ws), color=MUTED, linewidth=1.2)
         tracks = {name: np.column_stack([track, heights(track)]) for name, track in tracks.items()}
         ax.set(xlabel="w", ylabel="f(w)", xlim=spans[0])
     else:
-        us, vs = (np.linspace(*span, 90) for span in spans)
+        us, vs = (np.linspace(low, high, 90) for low, high in spans)
         surface = heights(np.stack(np.meshgrid(us, vs), axis=-1).reshape(-1, 2))
         _level_sets(ax, us, vs, surface.reshape(len(vs), len(us)), levels)
         ax.set(xlabel="w₁", ylabel="w₂", xlim=spans[0], ylim=spans[1])

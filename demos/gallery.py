@@ -1,0 +1,171 @@
+"""Every kind of picture that the library draws.
+
+`python demos/gallery.py --out docs/pictures` remakes those of the README and the gallery page.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_digits, make_moons
+
+import tinygrad_math as tm
+from tinygrad_math import nn, optim
+from tinygrad_math.nn import functional as F
+
+
+def named(tensor, name):
+    tensor.name = name
+    return tensor
+
+
+def variable(value, name):
+    return tm.Tensor(value, requires_grad=True, name=name)
+
+
+def one_neuron(decay=0.0):
+    w, b, x = variable(-0.4, "w"), variable(1.3, "b"), tm.Tensor(2.0, name="x")
+    a = named(tm.tanh(named(w * x + b, "z")), "a")
+    error = (a - 1) ** 2
+    return named(error + decay * w**2 if decay else error, "loss")
+
+
+def small_network():
+    model = nn.MLP([2, 3, 1], activation="tanh")
+    model.load_state_dict(
+        {
+            "0.weight": [[0.8, -0.3], [-1.2, 0.5], [0.4, 1.5]],
+            "0.bias": [0.1, 0.7, -0.2],
+            "2.weight": [[1.1, -0.6, 1.8]],
+            "2.bias": [0.3],
+        }
+    )
+    return model
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        self.embed = nn.Linear(64, 32)
+        self.norm = nn.LayerNorm(32)
+        self.block = nn.MLP([32, 64, 32], activation="tanh")
+        self.head = nn.Linear(32, 10)
+
+    def forward(self, x):
+        h = F.relu(self.embed(x))
+        return self.head(h + self.block(self.norm(h)))
+
+
+def graphs(quick):
+    """Each Graphviz picture, as its name, the thing to draw and the options."""
+    yield "chain-rule", one_neuron(), {}
+
+    digits = load_digits()
+    x, y = (digits.data / 16).astype("float32"), digits.target
+    model = nn.MLP([64, 64, 10])
+    train(model, x, y, lr=5e-3, epochs=1 if quick else 10)
+    yield "modules", F.cross_entropy(model(x[:32]), y[:32]), {}
+    yield "wide", model, {"view": "neurons", "x": x[3]}
+
+    z = variable(0.5, "z")
+    (slope,) = tm.gradients(named(tm.tanh(z), "y"), z, create_graph=True)
+    yield "second-derivative", named(slope, "slope"), {}
+
+    w, h = variable(0.9, "w"), variable(0.5, "h0")
+    for _ in range(600):
+        h = tm.tanh(h * w)
+    yield "unrolled", named(h, "h600"), {}
+
+    u, v = variable(3.0, "u"), variable(3.0, "v")
+    yield "not-finite", named(tm.sqrt((u - v) ** 2), "distance"), {}
+
+    sample = {"view": "neurons", "x": [1.0, 0.5]}
+    yield "neurons", small_network(), sample
+    yield "neurons-gradients", small_network(), sample | {"y": [1.0], "loss": F.mse_loss}
+    yield "xor", nn.gate("xor"), {"x": [1, 0]}
+
+    batch = {"x": x[:128], "y": y[:128], "loss": F.cross_entropy}
+    yield "layers", nn.MLP([64] * 12 + [10], activation="sigmoid"), batch
+    residual = Residual()
+    train(residual, x, y, lr=0.05, epochs=1 if quick else 3)
+    yield "residual", residual, batch
+
+
+def train(model, x, y, lr, epochs, **options):
+    adam = optim.Adam(model.parameters(), lr=lr)
+    return tm.fit(
+        model, x, y, loss=F.cross_entropy, optimizer=adam, epochs=epochs, progress=False, **options
+    )
+
+
+def valley(w):
+    return w[0] ** 2 + 10 * w[1] ** 2
+
+
+def plots(quick):
+    figure, axes = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
+    tm.plot.activation("gelu", (-3, 2), ax=axes[0, 0]).set_title("activation")
+
+    x, y = make_moons(400, noise=0.18, random_state=0)
+    model = nn.MLP([2, 16, 16, 2], activation="tanh")
+    watch = {"validation": (x[200:], y[200:]), "metrics": [F.accuracy]}
+    history = train(model, x[:200], y[:200], lr=0.005, epochs=3 if quick else 120, **watch)
+    tm.plot.decision_boundary(model, x[:200], y[:200], ax=axes[0, 1]).set_title("decision_boundary")
+
+    paths = {
+        f"lr = {lr}": optim.gradient_descent(valley, np.array([-4.0, 1.0]), lr, 30)
+        for lr in (0.09, 0.02)
+    }
+    tm.plot.descent(valley, paths, ax=axes[1, 0]).set_title("descent")
+    tm.plot.history(history, ax=axes[1, 1]).set_title("history")
+    return figure
+
+
+def photograph(page, step, path):
+    """A screenshot of the page at one step."""
+    flags = ["headless", "disable-gpu", "disable-quic", "disable-sync", "no-first-run"]
+    flags += ["disable-background-networking", "disable-component-update", "hide-scrollbars"]
+    flags += ["no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        flags += [f"user-data-dir={profile}", "window-size=1280,640", "virtual-time-budget=1000"]
+        command = ["chromium", *(f"--{flag}" for flag in flags), f"--screenshot={path.resolve()}"]
+        address = f"{page.resolve().as_uri()}#{step}"
+        subprocess.run([*command, address], check=True, capture_output=True, timeout=50)
+
+
+def main(quick=False, out=Path("out")):
+    tm.manual_seed(0)
+    paths = []
+    for name, thing, options in graphs(quick):
+        paths.append(out / f"{name}.png")
+        tm.draw(thing, paths[-1], **options)
+    figure = plots(quick)
+    paths.append(out / "plots.png")
+    figure.savefig(paths[-1], dpi=110)
+    plt.close(figure)
+
+    page = tm.draw_backward(one_neuron(decay=0.1), out / "backward.html")
+    if quick or not shutil.which("chromium"):
+        print("backward.png is left out: it takes a full run, with chromium on PATH")
+    else:
+        paths.append(out / "backward.png")
+        photograph(page, 7, paths[-1])
+
+    for path in paths:  # a palette makes the files a third of the size
+        with Image.open(path) as image:
+            small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=0)
+        small.save(path)
+    print(f"wrote {len(paths)} pictures and {page.name} to {out}")
+    return {"pictures": paths, "page": page}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--out", type=Path, default=Path("out"))
+    main(**vars(parser.parse_args()))
