@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,17 +21,50 @@ def check_forward(op: Op, inputs: Sequence[Tensor], out: Tensor) -> None:
         raise FloatingPointError(f"{op.name} made {found}, at {out._line}")
 
 
-def check_backward(node: Tensor, position: int, incoming: Any, gradient: Any) -> None:
-    """Raise if the rule for one input of `node` made a NaN or an infinity."""
-    assert node.op is not None
-    incoming, gradient = (x._data if isinstance(x, Tensor) else x for x in (incoming, gradient))
-    values = [x._data for x in node.inputs]
-    aligned = node.op.elementwise and np.shape(gradient) == node.shape
-    if found := _first_made(gradient, [incoming], values, aligned):
-        raise FloatingPointError(
-            f"The gradient of {node.op.name} with respect to its input {position} made {found}, "
-            f"at {getattr(node, '_line', None) or user_line()}"
-        )
+class Blame:
+    """Follows each NaN or infinity of a backward pass from the rule that made it.
+
+    A choice further upstream may yet discard it, so only those that reach a result are raised.
+    """
+
+    def __init__(self) -> None:
+        self.reasons: dict[Tensor, str] = {}
+
+    def passing(self, node: Tensor, position: int, incoming: Any, part: Any) -> None:
+        """The rule for one input of `node` turned the `incoming` gradient into `part`."""
+        assert node.op is not None
+        x, part = node.inputs[position], _bare(part)
+        if x in self.reasons or np.isfinite(part).all():
+            return
+        values = [operand._data for operand in node.inputs]
+        aligned = node.op.elementwise and part.shape == node.shape
+        if node in self.reasons:
+            self.reasons[x] = self.reasons[node]
+        elif found := _first_made(part, [_bare(incoming)], values, aligned):
+            self.reasons[x] = (
+                f"The gradient of {node.op.name} with respect to its input {position} made "
+                f"{found}, at {_line(node)}"
+            )
+
+    def adding(self, x: Tensor, parts: Sequence[Any], total: Any) -> None:
+        """Several gradients of x were added up."""
+        values = [_bare(part) for part in parts]
+        if x not in self.reasons and (found := _first_made(_bare(total), values, values, False)):
+            what = f"the result of {x.op.name}" if x.op else f"a leaf of shape {x.shape}"
+            self.reasons[x] = f"Adding the gradients of {what} made {found}, at {_line(x)}"
+
+    def check(self, results: Iterable[Tensor]) -> None:
+        """Raise if the gradient of one of these tensors is not finite, by the pass's own doing."""
+        for x in sorted(self.reasons.keys() & results, key=lambda x: x._stamp):
+            raise FloatingPointError(self.reasons[x])
+
+
+def _bare(x: Any) -> Any:
+    return x._data if isinstance(x, Tensor) else x
+
+
+def _line(node: Tensor) -> str:
+    return getattr(node, "_line", None) or user_line()
 
 
 def _first_made(

@@ -1,7 +1,8 @@
-"""Turning data as users hold it into the arrays that tensors own."""
+"""Bare arrays: making them from data as users hold it, summing them and masking them."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+_BITS = {"e": np.int16, "f": np.int32, "d": np.int64}
+_sum: Callable[..., Any] = np.add.reduce
+
 
 def to_array(data: Any, dtype: DTypeLike | None = None) -> Array:
     """A fresh C-ordered array of real numbers or booleans."""
+    if type(data) is np.ndarray and dtype is None and data.dtype.kind in "biuf":
+        return data.astype(data.dtype.char, order="C")
     if hasattr(data, "filled") and np.ma.is_masked(data):
         raise ValueError("A tensor has no masked entries. Fill them first with data.filled(value).")
     try:
@@ -41,3 +47,19 @@ def _from_objects(array: Array) -> Array:
             )
     typed = np.array(array.tolist())
     return array.astype(np.float64) if typed.dtype.kind == "O" else typed.reshape(array.shape)
+
+
+def add_up(x: Any, axis: Shape, keepdims: bool = False) -> Any:
+    """Σ x over the axes. float16 is summed in float32, since it cannot count past 2048."""
+    if x.dtype.char == "e":
+        return _sum(x, axis, np.float32, keepdims=keepdims).astype(x.dtype)
+    return _sum(x, axis, keepdims=keepdims)
+
+
+def masked(x: Any, mask: Any) -> Any:
+    """x where the mask is true, and exactly 0 elsewhere. Takes arrays or tensors."""
+    if type(mask) is np.bool_ and isinstance(x, np.generic):
+        return x if mask else type(x)(0)
+    if type(x) is np.ndarray and x.size > 256 and (bits := _BITS.get(x.dtype.char)):
+        return (x.view(bits) * mask).view(x.dtype)  # np.where branches, and is far slower
+    return np.where(mask, x, 0)

@@ -1,6 +1,6 @@
 """Pickling and deep-copying tensors, with graphs of any depth.
 
-Following `inputs` would recurse. So a node is saved without them, and one flat `_Wiring` per graph
+Following `inputs` would recurse. So a node is saved without them, and a flat `_Wiring`
 connects the nodes afterwards.
 """
 
@@ -10,7 +10,6 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from .tensor import Tensor
-from .walk import ancestors
 
 _LONG_AGO = 2**62
 """Copies keep the order of their stamps, and come before every tensor made in this process."""
@@ -20,9 +19,15 @@ _wiring_of: WeakValueDictionary[int, _Wiring] = WeakValueDictionary()
 
 
 class _Wiring:
+    """The edges into the nodes of a graph, but for those that an earlier wiring covers."""
+
     def __init__(self, root: Tensor) -> None:
-        self.nodes = ancestors(root)[0]
-        _wiring_of.update((id(node), self) for node in self.nodes)
+        self.nodes, _wiring_of[id(root)] = [root], self
+        for node in self.nodes:
+            for x in node.inputs:
+                if x.op is not None and id(x) not in _wiring_of:
+                    _wiring_of[id(x)] = self
+                    self.nodes.append(x)
 
     def __getstate__(self) -> list[Any]:
         return [(node, list(node.inputs)) for node in self.nodes]

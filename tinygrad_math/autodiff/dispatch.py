@@ -1,7 +1,8 @@
-"""NumPy's own spelling: `np.sin(t)` and `np.sum(t)` record the ops that `tm.sin` and `tm.sum` do."""
+"""NumPy's own spelling: `np.sin(t)` and `np.sum(t)` record the same ops as ours."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -40,14 +41,15 @@ _RECORDED: dict[Any, Callable[..., Any]] = {
 }
 
 _SHAPE_ONLY = {np.shape, np.ndim, np.size, np.result_type, np.zeros_like, np.ones_like}
+_WRITING = {np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis}
 
 
 def _plain(tensor: Tensor, how: str) -> Array:
     if tensor._needs_grad and MODE.get().grad:
         raise TypeError(
             f"{how} would drop the gradient of a tensor that requires one. To keep it, use tm's "
-            "functions (tm.stack for a list of tensors) or define a tm.Op. For the bare values, "
-            "use t.detach() or t.numpy()."
+            "functions (tm.stack for a list of tensors, tm.matmul for `frame @ t`) or define a "
+            "tm.Op. For the bare values, use t.detach() or t.numpy(), or work under tm.no_grad()."
         )
     return np.asarray(tensor._read(how))
 
@@ -86,20 +88,17 @@ def array_function(_: Tensor, function: Any, types: Any, args: Any, kwargs: Any)
     """Tensor.__array_function__."""
     how = f"np.{function.__name__}"
     if function in _SHAPE_ONLY:
-        return function(*(x._data if isinstance(x, Tensor) else x for x in args), **kwargs)
+        leaves, structure = flatten((args, kwargs))
+        args, kwargs = unflatten(
+            structure, (x._data if isinstance(x, Tensor) else x for x in leaves)
+        )
+        return function(*args, **kwargs)
     if ours := _RECORDED.get(function):
         if _accepts(ours, len(args), tuple(kwargs)):
-            return ours(*args, **kwargs)
+            with contextlib.suppress(NotImplementedError):
+                return ours(*args, **kwargs)
         how += " with these arguments"
-    writes = function in (
-        np.copyto,
-        np.put,
-        np.place,
-        np.putmask,
-        np.fill_diagonal,
-        np.put_along_axis,
-    )
-    _refuse_as_output(args[:1] if writes else kwargs.get("out"), how)
+    _refuse_as_output(args[:1] if function in _WRITING else kwargs.get("out"), how)
     return _on_arrays(function, how, args, kwargs)
 
 

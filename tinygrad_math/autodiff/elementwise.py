@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from . import special
 from .op import Op, Rule, primitive
 from .tensor import Tensor, TensorLike, as_tensor
 
@@ -52,14 +53,20 @@ def _fixed_power_rule(g: Any, out: Any, x: Any, exponent: float) -> Any:
     return g * (exponent * x ** (exponent - 1)) if exponent else _zero(g)
 
 
+# At a = 0 the formulas for aᵇ read 0·∞, and the limits are 0.
+
+
+def _base_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
+    b = b.astype(out.dtype)  # an unsigned b − 1 would wrap round
+    return g * b * a ** np.where((a == 0) & (b == 0), b, b - 1)
+
+
+def _exponent_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
+    return g * out * np.log(np.where(a == 0, 1, a).astype(out.dtype))
+
+
 fixed_power = _op("pow", lambda x, exponent: x**exponent, _fixed_power_rule)
-variable_power = _op(
-    "power",
-    np.power,
-    # At a = 0 the formulas read 0·∞, and the limits are 0.
-    lambda g, out, a, b: g * b * a ** np.where((a == 0) & (b == 0), b, b - 1),
-    lambda g, out, a, b: g * out * np.log(np.where(a == 0, 1, a).astype(out.dtype)),
-)
+variable_power = _op("power", np.power, _base_rule, _exponent_rule)
 
 
 def power(base: TensorLike, exponent: TensorLike) -> Tensor:
@@ -87,11 +94,6 @@ def _softplus(x: Any) -> Any:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _erf(x: Any) -> Any:
-    x = _floating(x)
-    return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
-
-
 exp = _op("exp", np.exp, lambda g, out, x: g * out)
 expm1 = _op("expm1", np.expm1, lambda g, out, x: g * np.exp(x))
 log = _op("log", np.log, lambda g, out, x: g / x)
@@ -103,7 +105,11 @@ arctan = _op("arctan", np.arctan, lambda g, out, x: g / (1 + x * x))
 sinh = _op("sinh", np.sinh, lambda g, out, x: g * np.cosh(x))
 cosh = _op("cosh", np.cosh, lambda g, out, x: g * np.sinh(x))
 tanh = _op("tanh", np.tanh, lambda g, out, x: g * (1 - out * out))
-erf = _op("erf", _erf, lambda g, out, x: g * (2 / math.sqrt(math.pi) * np.exp(-(x * x))))
+erf = _op(
+    "erf",
+    lambda x: special.erf(_floating(x)),
+    lambda g, out, x: g * (2 / math.sqrt(math.pi) * np.exp(-(x * x))),
+)
 sigmoid = _op("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)))
 softplus = _op("softplus", _softplus, lambda g, out, x: g * sigmoid._on(x))
 step = _op("step", lambda x: np.heaviside(_floating(x), 1), _zero)
@@ -169,7 +175,7 @@ _clip = _op(
 
 def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
     """x where the condition holds, else y. The branch not taken gets no gradient."""
-    return select(astype(condition, bool), x, y)
+    return select(astype(condition, bool, copy=False), x, y)
 
 
 def clip(
@@ -196,11 +202,19 @@ detach = _op("detach", lambda x: x.copy())
 cast = _op("astype", lambda x, dtype: x.astype(dtype), _same)
 
 
-def astype(x: TensorLike, dtype: DTypeLike) -> Tensor:
-    """`x` in another dtype, or itself if it has that one. Only floats keep a gradient."""
-    x, wanted = as_tensor(x), np.dtype(dtype)
-    if x.dtype == wanted and not x._weak:
-        return x
+def snapshot(x: Tensor) -> Tensor:
+    """x's value in a tensor that later updates cannot reach. Only leaves change."""
+    return copy(x) if x.op is None else x
+
+
+def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
+    """`x` in another dtype. Only floats keep a gradient.
+
+    With copy=False, a leaf that has the dtype already is returned itself.
+    """
+    tensor, wanted = as_tensor(x), np.dtype(dtype)
+    if tensor._data.dtype == wanted and not tensor._weak:
+        return snapshot(tensor) if copy and tensor is x else tensor
     if wanted.kind not in "biuf":
         raise TypeError(f"A tensor holds real numbers or booleans, not {wanted.name}.")
-    return cast(x if wanted.kind == "f" else detach(x), dtype=wanted)
+    return cast(tensor if wanted.kind == "f" else detach(tensor), dtype=wanted)

@@ -94,7 +94,7 @@ def _index_array(part: Any) -> Tensor:
     if isinstance(part, Tensor):
         if part.dtype == bool:
             part._read("A boolean-mask index")
-        array = part.astype(part.dtype)
+        array = part.astype(part.dtype, copy=False)
     else:
         array = Tensor(
             part, dtype=np.intp if np.size(part) == 0 and isinstance(part, list) else None

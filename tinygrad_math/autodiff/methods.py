@@ -8,19 +8,28 @@ from typing import Any
 from . import copying, dispatch, indexing, products, reductions, shapes, walk
 from . import elementwise as e
 from .mode import MODE
+from .op import Op
 from .tensor import Method, Tensor, TensorLike
 
 
+def _direct(function: Method) -> Method:
+    """Python calls a bound method much faster than it calls an object."""
+    return function.__call__ if isinstance(function, Op) else function
+
+
 def _forwards(function: Method) -> Method:
-    return lambda self, other: function(self, other)
+    call = _direct(function)
+    return lambda self, other: call(self, other)
 
 
 def _reflected(function: Method) -> Method:
-    return lambda self, other: function(other, self)
+    call = _direct(function)
+    return lambda self, other: call(other, self)
 
 
 def _unary(function: Method) -> Method:
-    return lambda self: function(self)
+    call = _direct(function)
+    return lambda self: call(self)
 
 
 def _comparison(function: Method) -> Callable[..., Any]:

@@ -84,7 +84,8 @@ def using(**changes: Any) -> Iterator[None]:
     """Run a block with some of the mode's switches changed."""
     now = MODE.get()
     kept = {"grad": now.grad, "tape": now.tape, "anomaly": now.anomaly, "transform": now.transform}
-    token = MODE.set(Mode(**(kept | changes)))
+    changes = kept | changes
+    token = MODE.set(Mode(**changes))
     try:
         yield
     finally:

@@ -17,6 +17,9 @@ Gradients: TypeAlias = Sequence[Rule | None] | Rule | None
 
 BUILT_IN: dict[str, Op] = {}
 
+_NUMBERS = (float, int)
+_new = object.__new__
+
 
 class Op:
     """A differentiable function: its NumPy `forward` and its gradient rules.
@@ -32,10 +35,6 @@ class Op:
     An `elementwise` op's rules may leave broadcasting to be undone. An op that is not `pure`
     draws random numbers or has an effect, so `jit` runs it on every call.
     """
-
-    _built_in = False
-    _composite = False
-    _keeps: Sequence[Rule | None] | None = None
 
     def __init__(
         self,
@@ -53,22 +52,28 @@ class Op:
         self.gradients = gradients if gradients is None or callable(gradients) else (*gradients,)
         self.elementwise = elementwise
         self.pure = pure
+        self._built_in = self._composite = False
+        self._keeps: Sequence[Rule | None] | None = None
+        self._arity = 0  # of a built-in ufunc, which would take one input too many for its output
 
     def __call__(self, /, *inputs: TensorLike, **args: Any) -> Tensor:
         values = []
         needs_grad: bool | None = False
         for x in inputs:
             if not isinstance(x, Tensor) or x._weak:
-                return self(*as_operands(inputs), **args)
+                return self.__call__(*as_operands(inputs), **args)
             values.append(x._data)
             if not needs_grad and x._needs_grad is not False:
                 needs_grad = x._needs_grad
+        if self._arity and (args or len(inputs) != self._arity):
+            raise TypeError(f"{self.name} takes {self._arity} input(s), by position, and no more.")
         mode = MODE.get()
         if mode.plain and self._built_in:
             try:
-                out = wrap(self.forward(*values, **args))
+                value = self.forward(*values, **args) if args else self.forward(*values)
             except ValueError as error:
                 raise self._misfit(inputs, error) from None
+            out = _new(Tensor)._start(value)
         else:
             out = self._run_observed(mode, inputs, args)
             if out.dtype.kind != "f":
@@ -76,12 +81,8 @@ class Op:
         if needs_grad is not False and mode.grad and self.gradients is not None:
             out._needs_grad = needs_grad
             if needs_grad:
-                out.op, out.inputs, out.args, out._scope = (
-                    self,
-                    inputs,
-                    args or NO_ARGS,
-                    SCOPE.get(),
-                )
+                out.op, out.inputs, out._scope = self, inputs, SCOPE.get()
+                out.args = args or NO_ARGS
         return out
 
     def _on(self, /, *inputs: Any, **args: Any) -> Any:
@@ -183,6 +184,7 @@ def primitive(
     """
     op = BUILT_IN[name] = Op(name, forward, gradients, elementwise=elementwise, pure=pure)
     op._built_in, op._composite, op._keeps = True, composite, keeps
+    op._arity = forward.nin if isinstance(forward, np.ufunc) else 0
     return op
 
 
@@ -195,10 +197,27 @@ def read_only(value: Any) -> Any:
 
 def as_operands(operands: Sequence[TensorLike]) -> list[Tensor]:
     """Tensors for all operands. A number or a list takes the float dtype of the others."""
+    if len(operands) == 2:  # by far the commonest case: a float tensor and a Python number
+        a, b = operands
+        if type(b) in _NUMBERS and isinstance(a, Tensor) and _is_firm_float(a):
+            return [a, _constant(b, a._data.dtype)]
+        if type(a) in _NUMBERS and isinstance(b, Tensor) and _is_firm_float(b):
+            return [_constant(a, b._data.dtype), b]
     firm = [None if _is_weak(x) else as_tensor(x) for x in operands]
     dtypes = [x.dtype for x in firm if x is not None]
     common = np.result_type(*dtypes) if dtypes else np.dtype(bool)
     return [_adapt(x, common) if t is None else t for x, t in zip(operands, firm, strict=True)]
+
+
+def _is_firm_float(x: Tensor) -> bool:
+    return x._data.dtype.kind == "f" and not x._weak
+
+
+def _constant(number: float, dtype: np.dtype[Any]) -> Tensor:
+    tensor = _new(Tensor)._start(dtype.type(number))
+    if tape := MODE.get().tape:
+        tape.created(tensor, None)
+    return tensor
 
 
 def _is_weak(x: TensorLike) -> bool:
@@ -208,9 +227,11 @@ def _is_weak(x: TensorLike) -> bool:
 
 
 def _adapt(x: TensorLike, common: np.dtype[Any]) -> Tensor:
-    if common.kind == "f" and type(x) in (int, float):
-        return Tensor(common.type(x))
+    if common.kind == "f" and type(x) in _NUMBERS:
+        return _constant(x, common)
     if common.kind in "iu" and type(x) is int and np.iinfo(common).min <= x <= np.iinfo(common).max:
-        return Tensor(common.type(x))
+        return _constant(x, common)
     tensor = Tensor(x)
-    return tensor.astype(common) if common.kind == "f" and tensor.dtype.kind != "b" else tensor
+    if common.kind == "f" and tensor.dtype.kind != "b":
+        return tensor.astype(common, copy=False)
+    return tensor

@@ -10,7 +10,8 @@ import numpy as np
 
 from .elementwise import multiply
 from .op import as_operands, primitive
-from .shapes import broadcast_to, sum_to
+from .reductions import total
+from .shapes import broadcast_to, shaped, sum_to
 from .tensor import Tensor, TensorLike
 
 
@@ -25,29 +26,42 @@ def as_matrices(out: Any, a: Any, b: Any) -> tuple[Any, Any, Any]:
 
 def _left_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
     g, left, right = as_matrices(g, a, b)
-    return sum_to(g @ right.swapaxes(-1, -2), left.shape).reshape(a.shape)
+    return shaped(sum_to(g @ right.swapaxes(-1, -2), left.shape), a.shape)
 
 
 def _right_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
     g, left, right = as_matrices(g, a, b)
     if right.ndim == 2:  # one product in place of a sum of many
         g, left = _rows(g), _rows(left)
-    return sum_to(left.swapaxes(-1, -2) @ g, right.shape).reshape(b.shape)
+    return shaped(sum_to(left.swapaxes(-1, -2) @ g, right.shape), b.shape)
 
 
 def _rows(x: Any) -> Any:
     return x if x.ndim == 2 else x.reshape((math.prod(x.shape[:-1]), x.shape[-1]))
 
 
+def _affine(x: Any, weight: Any, *bias: Any) -> Any:
+    out = x @ weight.T
+    if bias and bias[0].dtype != out.dtype:
+        return out + bias[0]
+    if bias:
+        out += bias[0]
+    return out
+
+
+def _bias_rule(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
+    return total._on(_rows(g), axis=(0,), keepdims=False)
+
+
 matmul = primitive("matmul", np.matmul, [_left_rule, _right_rule])
 
 linear = primitive(
     "linear",
-    lambda x, weight, *bias: x @ weight.T + bias[0] if bias else x @ weight.T,
+    _affine,
     [
         lambda g, out, x, weight, *bias: g @ weight,
         lambda g, out, x, weight, *bias: _rows(g).T @ _rows(x),
-        lambda g, out, x, weight, bias: _rows(g).sum(axis=0),
+        _bias_rule,
     ],
     composite=True,
 )
@@ -66,8 +80,8 @@ def dot(a: TensorLike, b: TensorLike) -> Tensor:
 
 def outer(a: TensorLike, b: TensorLike) -> Tensor:
     """The matrix aᵢ bⱼ of the flattened operands."""
-    a, b = as_operands([a, b])
-    return a.reshape((a.size, 1)) * b.reshape((1, b.size))
+    left, right = as_operands([a, b])
+    return left.reshape((left.size, 1)) * right.reshape((1, right.size))
 
 
 def einsum(subscripts: str, *operands: TensorLike, optimize: object = False) -> Tensor:
@@ -88,7 +102,8 @@ def einsum(subscripts: str, *operands: TensorLike, optimize: object = False) -> 
             sizes[name] = sizes.get(name, n) if n == 1 else n
     dtype = np.result_type(*(x.dtype for x in tensors))
     terms = [
-        _distinct(x.astype(dtype), names, sizes) for x, names in zip(tensors, labels, strict=True)
+        _distinct(x.astype(dtype, copy=False), names, sizes)
+        for x, names in zip(tensors, labels, strict=True)
     ]
     x, names = terms[0]
     for i, (y, y_names) in enumerate(terms[1:], 2):
@@ -100,7 +115,7 @@ def einsum(subscripts: str, *operands: TensorLike, optimize: object = False) -> 
 def _parse(subscripts: str, tensors: list[Tensor]) -> tuple[list[str], str]:
     """Each operand's labels and the result's, with `...` spelled out in labels of its own."""
     if not isinstance(subscripts, str):
-        raise TypeError("einsum takes its subscripts as one string, such as 'ij,jk->ik'.")
+        raise NotImplementedError("einsum takes its subscripts as one string, such as 'ij,jk->ik'.")
     left, arrow, result = subscripts.replace(" ", "").partition("->")
     terms = left.split(",")
     named = [term.replace("...", "", 1) for term in terms]

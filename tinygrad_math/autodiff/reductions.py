@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from .arrays import Shape
-from .elementwise import absolute, astype, divide, square
+from .arrays import Shape, add_up
+from .elementwise import absolute, astype, divide, square, where
 from .op import Op, primitive
-from .shapes import Axes, broadcast, concatenate, ravel, reshape, transpose
+from .shapes import Axes, broadcast, concatenate, ravel, reshape, shaped, transpose
 from .tensor import Tensor, TensorLike, as_float, as_tensor
 
 
@@ -33,7 +33,7 @@ def kept_shape(shape: Shape, axis: Shape) -> Shape:
 
 def _kept(reduced: Any, x: Any, axis: Shape) -> Any:
     """A reduction of x, or its gradient, shaped so that it broadcasts against x."""
-    return reduced.reshape(kept_shape(x.shape, axis)) if reduced.ndim else reduced
+    return shaped(reduced, kept_shape(x.shape, axis)) if reduced.ndim else reduced
 
 
 def _sum_rule(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:
@@ -47,13 +47,14 @@ def _extreme(name: str, ufunc: np.ufunc, beaten: np.ufunc) -> Op:
         return ~beaten(x, _kept(out, x, axis))
 
     def rule(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:
-        ties = winners(out, x, axis, keepdims).astype(g.dtype).sum(axis=axis, keepdims=keepdims)
+        chosen = winners(out, x, axis, keepdims).astype(g.dtype)
+        ties = total._on(chosen, axis=axis, keepdims=keepdims)
         return _sum_rule(g / ties, out, x, axis, keepdims)
 
     return primitive(name, ufunc.reduce, [rule], keeps=[winners])
 
 
-total = primitive("sum", np.add.reduce, [_sum_rule])
+total = primitive("sum", add_up, [_sum_rule])
 largest = _extreme("max", np.maximum, np.less)
 smallest = _extreme("min", np.minimum, np.greater)
 _mean = primitive(
@@ -72,7 +73,7 @@ def _reduce(op: Op, a: TensorLike, axis: Axes, keepdims: bool) -> Tensor:
 
 
 def _typed(a: TensorLike, dtype: DTypeLike | None) -> Tensor:
-    return as_tensor(a) if dtype is None else astype(a, dtype)
+    return as_tensor(a) if dtype is None else astype(a, dtype, copy=False)
 
 
 def sum(
@@ -114,12 +115,12 @@ def argmin(a: TensorLike, axis: int | None = None, *, keepdims: bool = False) ->
 
 def any(a: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """Whether some element is true."""
-    return sum(astype(a, bool), axis, keepdims=keepdims) > 0
+    return sum(_typed(a, bool), axis, keepdims=keepdims) > 0
 
 
 def all(a: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """Whether every element is true."""
-    return ~any(~astype(a, bool), axis, keepdims=keepdims)
+    return ~any(~_typed(a, bool), axis, keepdims=keepdims)
 
 
 def prod(
@@ -127,7 +128,7 @@ def prod(
 ) -> Tensor:
     """Π a, as a tree of products, so that every derivative is right at zeros too."""
     a = _typed(a, dtype)
-    a = a.astype(np.prod(np.zeros(0, a.dtype), dtype=dtype).dtype)
+    a = _typed(a, np.prod(np.zeros(0, a.dtype), dtype=dtype).dtype)
     axes = _axes(a, axis)
     others = [i for i in range(a.ndim) if i not in axes]
     shape = [a.shape[i] for i in others]
@@ -151,6 +152,8 @@ _cumsum = primitive("cumsum", np.cumsum, [_cumsum_rule])
 def cumsum(a: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """Running sums along an axis, or along the flattened tensor."""
     a = _typed(a, dtype)
+    if a.dtype == np.float16:
+        return cumsum(a, axis, np.float32).astype(a.dtype)
     if axis is None or not a.ndim:
         a = ravel(a)
     return _typed(_cumsum(a, axis=normalize_axis_index(axis or 0, a.ndim)), dtype)
@@ -158,6 +161,18 @@ def cumsum(a: TensorLike, axis: int | None = None, dtype: DTypeLike | None = Non
 
 # Lengths. At 0 the slope of ‖x‖ is taken as 0, as that of |x| is. The curvature there is unbounded
 # and comes out as NaN or infinite, never as a plausible number.
+
+
+def _euclidean(x: Any, axis: Shape, keepdims: bool) -> Any:
+    """√Σx², with x scaled by a power of two where its squares would overflow or vanish."""
+    if not x.size:
+        return total._on(x, axis=axis, keepdims=keepdims)
+    large = 2.0 ** (np.finfo(x.dtype).maxexp * 5 // 16)
+    top, one = largest._on(np.abs(x), axis=axis, keepdims=keepdims), np.ones((), x.dtype)
+    scale = np.where(top > large, large**-2, np.where(top < 1 / large, large**2, one))
+    x = x * _kept(scale, x, axis)
+    return np.sqrt(total._on(x * x, axis=axis, keepdims=keepdims)) / scale
+
 
 _direction = primitive(
     "direction",
@@ -168,7 +183,7 @@ _direction = primitive(
 )
 _length = primitive(
     "norm",
-    lambda x, axis, keepdims: np.sqrt(total._on(x * x, axis=axis, keepdims=keepdims)),
+    _euclidean,
     [lambda g, out, x, axis, keepdims: _kept(g, x, axis) * _direction._on(x, _kept(out, x, axis))],
     composite=True,
 )
@@ -179,6 +194,8 @@ def norm(
 ) -> Tensor:
     """A vector's p-norm, or a matrix's Frobenius, ±1 or ±∞ norm, as `np.linalg.norm`."""
     x = as_float(x)
+    if x.dtype == np.float16:
+        return norm(x.astype(np.float32), ord, axis, keepdims).astype(x.dtype)
     axes = _axes(x, None) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return _reduce(_length, x, axes, keepdims)
@@ -186,7 +203,7 @@ def norm(
         sums = sum(absolute(x), axes[0] if ord in (1, -1) else axes[1], keepdims=True)
         return (max if ord in (1, np.inf) else min)(sums, axes, keepdims=keepdims)
     if len(axes) != 1 or isinstance(ord, str):
-        raise ValueError(
+        raise (NotImplementedError if ord in (2, -2, "nuc") else ValueError)(
             f"norm: ord={ord!r} is not available over {len(axes)} axes. Give one axis for a "
             "p-norm, or two with ord None, 'fro', ±1 or ±inf."
         )
@@ -194,11 +211,18 @@ def norm(
         return (max if ord > 0 else min)(absolute(x), axes, keepdims=keepdims)
     if ord == 0:
         return sum(absolute(x).sign(), axes, keepdims=keepdims)
-    powers = sum(absolute(x) ** ord, axes, keepdims=keepdims)
-    return np.where(powers == 0, 0, powers ** (1 / ord))  # type: ignore[return-value]
+    if ord == 1 or not x.size:
+        return sum(absolute(x), axes, keepdims=keepdims)
+    # ‖x‖ = c‖x/c‖ for any constant c > 0, and this one keeps the powers in range.
+    size = absolute(x)
+    top = (max if ord > 0 else min)(size.detach(), axes, keepdims=keepdims)
+    unit = where((top > 0) & (top < np.inf), top, 1)
+    powers = sum((size / _kept(unit, x, axes)) ** ord, axes, keepdims=keepdims)
+    return where(top == 0, 0, unit * powers ** (1 / ord))
 
 
 def _deviations(a: Tensor, axis: Axes, ddof: float) -> tuple[Tensor, float]:
+    a = _typed(a, np.promote_types(a.dtype, np.float32))
     freedom = _count(a, _axes(a, axis)) - ddof
     return a - mean(a, axis, keepdims=True), freedom if freedom > 0 else 0
 
@@ -212,8 +236,9 @@ def var(
     keepdims: bool = False,
 ) -> Tensor:
     """Σ (a − mean)² / (n − ddof). As in NumPy, ddof is 0 by default; PyTorch's is 1."""
-    deviations, freedom = _deviations(as_float(_typed(a, dtype)), axis, ddof)
-    return sum(square(deviations), axis, keepdims=keepdims) / freedom
+    a = as_float(_typed(a, dtype))
+    deviations, freedom = _deviations(a, axis, ddof)
+    return _typed(sum(square(deviations), axis, keepdims=keepdims) / freedom, a.dtype)
 
 
 def std(
@@ -225,8 +250,9 @@ def std(
     keepdims: bool = False,
 ) -> Tensor:
     """√var, with slope 0 where all elements are equal."""
-    deviations, freedom = _deviations(as_float(_typed(a, dtype)), axis, ddof)
-    return norm(deviations, None, axis, keepdims) / math.sqrt(freedom)
+    a = as_float(_typed(a, dtype))
+    deviations, freedom = _deviations(a, axis, ddof)
+    return _typed(norm(deviations, None, axis, keepdims) / math.sqrt(freedom), a.dtype)
 
 
 # Sums of exponentials. Each subtracts the largest element first, so that none overflows.

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .arrays import Shape
+from .arrays import Shape, add_up
+from .elementwise import snapshot
 from .op import as_operands, primitive
 from .tensor import Tensor, TensorLike, as_tensor
 
@@ -25,13 +26,19 @@ def _spread(x: Any, shape: Shape) -> Any:
     return out
 
 
+def shaped(x: Any, shape: Shape) -> Any:
+    """An array or a tensor in `shape`: x itself, if it has that shape."""
+    return x if x.shape == shape else x.reshape(shape)
+
+
 def sum_to(x: Any, shape: Shape) -> Any:
     """Undo broadcasting: sum an array or a tensor down to `shape`."""
     if x.shape == shape:
         return x
     extra = x.ndim - len(shape)
     stretched = [extra + i for i, n in enumerate(shape) if n == 1 != x.shape[extra + i]]
-    return x.sum(axis=(*range(extra), *stretched)).reshape(shape)
+    axes = (*range(extra), *stretched)
+    return shaped(x.sum(axes) if isinstance(x, Tensor) else add_up(x, axes), shape)
 
 
 def _split(g: Any, out: Any, *parts: Any, axis: int) -> list[Any]:
@@ -62,7 +69,7 @@ def _as_shape(shape: int | Iterable[int]) -> Shape:
 def reshape(a: TensorLike, shape: int | Iterable[int]) -> Tensor:
     """The same elements, row by row, in another shape. One length may be −1."""
     a, shape = as_tensor(a), _as_shape(shape)
-    return a if a.shape == shape else reshaped(a, shape=shape)
+    return snapshot(a) if a.shape == shape else reshaped(a, shape=shape)
 
 
 def ravel(a: TensorLike) -> Tensor:

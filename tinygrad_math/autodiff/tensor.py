@@ -123,7 +123,10 @@ class Tensor:
                 f"A tensor of {self.dtype} cannot have a gradient. Make it a float one, as "
                 "Tensor(data, requires_grad=True) does when no dtype is given."
             )
-        self._needs_grad = bool(wanted)
+        if self.op is None:
+            if wanted and not self._needs_grad:
+                self._stamp = tick()  # earlier graphs kept only some of the paths from here
+            self._needs_grad = bool(wanted)
 
     @property
     def grad(self) -> Tensor | None:
@@ -132,7 +135,7 @@ class Tensor:
             self._grad = wrap(np.array(self._grad, order="C"))
         if tape := MODE.get().tape:
             tape.touching_grad(self, read=True)
-        return self._grad  # type: ignore[no-any-return]
+        return self._grad
 
     @grad.setter
     def grad(self, value: TensorLike | None) -> None:
@@ -144,8 +147,8 @@ class Tensor:
     @property
     def data(self) -> Array:
         """The array itself. Assigning to it updates a leaf."""
-        self._data = np.asarray(self._read(".data"))
-        return self._data  # type: ignore[no-any-return]
+        array = self._data = np.asarray(self._read(".data"))
+        return array
 
     @data.setter
     def data(self, value: TensorLike) -> None:
@@ -174,7 +177,7 @@ class Tensor:
                 f"Assigning {new.dtype} to {target}, which is {self.dtype}, would cut off "
                 "fractions. Make the tensor with dtype=float."
             )
-        return new.astype(self.dtype)
+        return new.astype(self.dtype, copy=False)
 
     def _read(self, how: str) -> Any:
         """The value, for Python's eyes. A tape cannot follow it from there."""
@@ -242,7 +245,12 @@ class Tensor:
         )
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
+        if not spec:
+            return repr(self)
+        if self.size == 1:
+            return format(self.item(), spec)
+        value = self._read("Printing a tensor")
+        return np.array2string(value, separator=", ", formatter={"all": lambda x: format(x, spec)})
 
     def __repr__(self) -> str:
         start = f"{type(self).__name__}("
@@ -291,7 +299,7 @@ class Tensor:
         def __getattr__(self, function: str) -> Method: ...
         def backward(self, grad: TensorLike | None = None) -> None: ...
         def detach(self) -> Tensor: ...
-        def astype(self, dtype: DTypeLike) -> Tensor: ...
+        def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor: ...
         @property
         def T(self) -> Tensor: ...
         # fmt: on
@@ -299,7 +307,7 @@ class Tensor:
 
 def wrap(value: Any) -> Tensor:
     """A plain leaf that takes over `value`, with no copy and no word to the tape."""
-    return Tensor.__new__(Tensor)._start(value)
+    return object.__new__(Tensor)._start(value)
 
 
 def as_tensor(data: TensorLike) -> Tensor:

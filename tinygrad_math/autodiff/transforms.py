@@ -7,12 +7,14 @@ confuse their variables. Forward mode is two reverse passes.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .mode import MODE, using
+from .elementwise import copy
+from .mode import MODE, SCOPE, using
 from .shapes import concatenate, stack
 from .tensor import Tensor, TensorLike, as_float, as_tensor
 from .tree import flatten, unflatten
@@ -23,30 +25,31 @@ Argnums: TypeAlias = int | Sequence[int]
 
 
 def _variable(x: TensorLike) -> Tensor:
-    """A fresh node with x's value, through which an outer derivative can still reach x."""
-    variable = as_float(x).copy()
-    if variable.op is None:
-        variable.requires_grad = True
+    """A fresh node that copies x and needs a gradient, whether or not x does."""
+    source = as_float(x) if MODE.get().grad else as_float(x).detach()
+    variable = copy(source)
+    variable.op, variable.inputs, variable._scope = copy, (source,), SCOPE.get()
+    variable._needs_grad = True
     return variable
 
 
-def _is_tied(y: Tensor) -> bool:
-    """Whether y depends on something that an outer derivative may be taken for."""
-    return MODE.get().grad and any(x._needs_grad for x in ancestors(y)[1])
+def _release(y: Tensor, variables: Sequence[Tensor]) -> None:
+    """Let y's graph need gradients only for the sake of what lies outside the transform."""
+    since = variables[0]._stamp if variables else math.inf
+    for node in (*variables, *ancestors(y, since)[0]):
+        needs = [x._needs_grad for x in node.inputs]
+        node._needs_grad = True in needs or (None if None in needs else False)
 
 
-def _released(y: Tensor) -> Tensor:
-    return y if _is_tied(y) else y.detach()
-
-
-def _as_output(result: Any) -> Tensor:
+def as_output(result: Any) -> Tensor:
+    """What a differentiated function returned, as one float tensor."""
     if result is None or isinstance(result, tuple | dict):
         raise TypeError(
             f"The function must return one tensor, but returned {type(result).__name__}. "
             "Join several outputs with tm.stack or tm.concatenate."
         )
     if isinstance(result, list):
-        return stack(map(_as_output, result))
+        return stack(map(as_output, result))
     return as_float(result)
 
 
@@ -55,35 +58,38 @@ def vjp(f: Function, *xs: Any) -> tuple[Tensor, Callable[..., tuple[Any, ...]]]:
     leaves, structure = flatten(xs)
     variables = [_variable(x) for x in leaves]
     with using(grad=True, transform=True):
-        y = _as_output(f(*unflatten(structure, variables)))
-    for variable in variables:
-        if variable.op is None:
-            variable.requires_grad = False
-    tied = _is_tied(y)
+        y = as_output(f(*unflatten(structure, variables)))
+    _release(y, variables)
 
     def pullback(v: TensorLike | None = None) -> tuple[Any, ...]:
-        graph = MODE.get().grad and (tied or (isinstance(v, Tensor) and v.requires_grad))
-        parts = pull_back(y, variables, v, create_graph=graph)
-        return unflatten(structure, map(_released, parts) if graph else parts)  # type: ignore[no-any-return]
+        tied = y._needs_grad is not False or (isinstance(v, Tensor) and v._needs_grad is not False)
+        parts = pull_back(y, variables, v, create_graph=tied and MODE.get().grad)
+        return unflatten(structure, parts)  # type: ignore[no-any-return]
 
-    return y if tied else y.detach(), pullback
+    return y if y.op and y._needs_grad and MODE.get().grad else copy(y), pullback
 
 
 def jvp(f: Function, xs: Any, vs: Any) -> tuple[Tensor, Tensor]:
-    """y = f(*xs), and its derivative in the direction vs. One argument needs no tuple."""
-    xs, vs = (_as_arguments(x) for x in (xs, vs))
-    y, pullback = vjp(f, *xs)
+    """y = f(*xs), and its derivative in the direction vs.
+
+    A tuple or a list holds one entry for each argument. A lone array or number needs neither.
+    """
+    xs, vs = (tuple(x) if isinstance(x, tuple | list) else (x,) for x in (xs, vs))
     tangents = _matching(vs, xs)
+    try:
+        y, pullback = vjp(f, *xs)
+    except TypeError as error:
+        error.add_note(
+            f"jvp called the function with {len(xs)} argument(s), one for each entry of xs. "
+            "Write a single vector as an array, or as ([1.0, 2.0],)."
+        )
+        raise
 
     def pairing(u: Tensor) -> Tensor:
         """⟨Jᵀu, v⟩, which is linear in u with the gradient Jv."""
         return _inner(flatten(pullback(u))[0], tangents)
 
     return y, grad(pairing)(np.ones(y.shape, y.dtype))
-
-
-def _as_arguments(xs: Any) -> tuple[Any, ...]:
-    return tuple(xs) if isinstance(xs, tuple | list) else (xs,)
 
 
 def _matching(directions: Any, points: Any) -> list[Tensor]:
@@ -103,18 +109,20 @@ def _inner(xs: Sequence[Tensor], vs: Sequence[Tensor]) -> Tensor:
     return concatenate([x * v for x, v in zip(xs, vs, strict=True)], axis=None).sum()
 
 
+def _positions(argnums: Argnums, count: int) -> list[int]:
+    chosen: list[int] = np.atleast_1d(argnums).tolist()
+    if len({i % count for i in chosen if -count <= i < count}) != len(chosen):
+        raise ValueError(
+            f"argnums={argnums} must name distinct positional arguments, and the call has {count}."
+        )
+    return chosen
+
+
 def _vjp_of(
     f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Tensor, Function]:
     """`vjp` for the chosen arguments. For an int, the pullback returns no tuple."""
-    single = isinstance(argnums, int | np.integer)
-    chosen: list[int] = np.atleast_1d(argnums).tolist()
-    valid = {i % len(args) for i in chosen if -len(args) <= i < len(args)}
-    if len(valid) != len(chosen):
-        raise ValueError(
-            f"argnums={argnums} must name distinct positional arguments, and the call has "
-            f"{len(args)}."
-        )
+    chosen = _positions(argnums, len(args))
 
     def partial(*xs: Any) -> Any:
         merged = list(args)
@@ -123,7 +131,7 @@ def _vjp_of(
         return f(*merged, **kwargs)
 
     y, pullback = vjp(partial, *(args[i] for i in chosen))
-    return y, (lambda v: pullback(v)[0]) if single else pullback
+    return y, pullback if np.ndim(argnums) else lambda v: pullback(v)[0]
 
 
 def _named_after(f: Function) -> Callable[[Function], Function]:
@@ -184,8 +192,8 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 
     @_named_after(f)
     def matrix(*args: Any, **kwargs: Any) -> Any:
-        chosen = args[argnums] if isinstance(argnums, int) else tuple(args[i] for i in argnums)
-        leaves, structure = flatten(chosen)
+        chosen = tuple(args[i] for i in _positions(argnums, len(args)))
+        leaves, structure = flatten(chosen if np.ndim(argnums) else chosen[0])
         rows = [
             jacobian(lambda *a, i=i, **k: flatten(first(*a, **k))[0][i], argnums)(*args, **kwargs)
             for i in range(len(leaves))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from . import anomaly
+from .anomaly import Blame
+from .arrays import masked
 from .indexing import Piece, assemble
 from .mode import MODE, using
 from .op import read_only
@@ -16,14 +18,17 @@ from .shapes import broadcast, sum_to
 from .tensor import Tensor, TensorLike, as_tensor, wrap
 
 
-def ancestors(root: Tensor) -> tuple[list[Tensor], set[Tensor]]:
-    """The graph of `root`: its inner nodes, each after its inputs, and its leaves."""
-    if root.op is None:
+def ancestors(root: Tensor, since: float = -math.inf) -> tuple[list[Tensor], set[Tensor]]:
+    """The graph of `root`: its inner nodes, each after its inputs, and its leaves.
+
+    A node stamped before `since` counts as a leaf.
+    """
+    if root.op is None or root._stamp < since:
         return [], {root}
     inner, seen, leaves = [root], {root}, set()
     for node in inner:
         for x in node.inputs:
-            if x.op is None:
+            if x.op is None or x._stamp < since:
                 leaves.add(x)
             elif x not in seen:
                 seen.add(x)
@@ -44,11 +49,13 @@ def backward(y: Tensor, grad: TensorLike | None = None) -> None:
             "requires_grad=True, and compute from it outside no_grad."
         )
     inner, leaves = ancestors(y)
+    _refuse_compiled(leaves)
+    found = _Walk(y, seed, False).run(inner, None, leaves)
+    for node in inner:
+        node._grad = found.pop(node, None)
     recording = MODE.get().tape is not None
-    for x, g in _propagate(y, seed, inner, leaves, None, create_graph=False).items():
-        if x.op is not None:
-            x._grad = g
-        elif recording:
+    for x, g in found.items():
+        if recording:
             x.grad = g if x.grad is None else x.grad + g
         elif x._grad is None:
             x._grad = g
@@ -73,20 +80,26 @@ def gradients(
                 f"gradients: xs[{position}] does not require a gradient, so no graph leads to it. "
                 "Make it with tm.Tensor(data, requires_grad=True) before computing y."
             )
-    return pull_back(as_tensor(y), xs, grad, create_graph)
+    y = as_tensor(y)
+    _refuse_compiled(ancestors(y, _earliest(xs))[1])
+    return pull_back(y, xs, grad, create_graph)
+
+
+def _earliest(xs: Sequence[Tensor]) -> float:
+    """A stamp before which no node depends on xs. A leaf may have been stamped anew."""
+    return min((x._stamp if x.op else -math.inf for x in xs), default=math.inf)
 
 
 def pull_back(
     y: Tensor, xs: Sequence[Tensor], grad: TensorLike | None, create_graph: bool
 ) -> list[Tensor]:
     """`gradients`, for any nodes of the graph."""
-    seed = _seed(y, grad)
-    inner, leaves = ancestors(y)
-    wanted = set(xs)
-    for node in inner:
+    targets, wanted, between = set(xs), set(xs), []
+    for node in ancestors(y, _earliest(xs))[0]:
         if not wanted.isdisjoint(node.inputs):
             wanted.add(node)
-    found = _propagate(y, seed, inner, leaves, wanted, create_graph)
+            between.append(node)
+    found = _Walk(y, _seed(y, grad), create_graph).run(between, wanted, targets)
     results = []
     for x in xs:
         g = found[x] if x in found else np.zeros(x.shape, x.dtype)
@@ -106,134 +119,139 @@ def _seed(y: Tensor, grad: TensorLike | None) -> Any:
                 "Reduce it with .sum() or .mean(), or pass grad= of the same shape."
             )
         return np.ones(y.shape, y.dtype)[()] if y.ndim else y.dtype.type(1)
-    seed = as_tensor(grad).astype(y.dtype)
+    seed = as_tensor(grad).astype(y.dtype, copy=False)
     if seed.shape != y.shape:
         raise ValueError(f"grad has shape {seed.shape}, but must have the output's, {y.shape}.")
     return seed
 
 
-def _propagate(
-    root: Tensor,
-    seed: Any,
-    inner: list[Tensor],
-    leaves: set[Tensor],
-    wanted: Container[Tensor] | None,
-    create_graph: bool,
-) -> dict[Tensor, Any]:
-    """The gradient of every wanted node that the seed reaches; None wants all that need one."""
-    mode = MODE.get()
-    if any(x._needs_grad is None for x in leaves):
-        raise RuntimeError(
-            "Cannot differentiate through the result of a compiled function, which keeps no graph. "
-            "Call backward inside the function, use tm.grad on it, or detach() the result."
-        )
-    if mode.tape:
-        mode.tape.differentiating(inner)
-    symbolic = create_graph or mode.tape is not None
-    if symbolic:
-        seed = as_tensor(seed)
-    elif isinstance(seed, Tensor):
-        seed = seed._data.copy()
-    walk = _Walk(root, seed, symbolic, mode.anomaly)
-    with using(grad=create_graph, anomaly=False), np.errstate(all="ignore"):
-        walk.run(inner, wanted)
-    return walk.found
+def _refuse_compiled(leaves: Iterable[Tensor]) -> None:
+    for x in leaves:
+        if x._needs_grad is None:
+            raise RuntimeError(
+                "Cannot differentiate through the result of a compiled function, which keeps no "
+                "graph. Call backward inside the function, use tm.grad on it, or detach() the "
+                "result."
+            )
 
 
 class _Walk:
-    """One backward pass, on arrays or, if `symbolic`, on tensors."""
+    """One backward pass: on arrays, or on tensors if a graph or a tape must follow it."""
 
-    def __init__(self, root: Tensor, seed: Any, symbolic: bool, anomaly: bool) -> None:
-        self.symbolic = symbolic
-        self.anomaly = anomaly
+    def __init__(self, root: Tensor, seed: Any, create_graph: bool) -> None:
+        mode = MODE.get()
+        self.create_graph = create_graph
+        self.symbolic = create_graph or mode.tape is not None
+        self.blame = Blame() if mode.anomaly else None
+        if self.symbolic:
+            seed = as_tensor(seed)
+        elif isinstance(seed, Tensor):
+            seed = seed._data.copy()
         self.found: dict[Tensor, Any] = {root: seed}
         self.pieces: dict[Tensor, list[Piece]] = {}
         # The elements of a node that reach the root, where a choice discarded the others.
         self.live: dict[Tensor, Any] = {}
 
-    def run(self, inner: list[Tensor], wanted: Container[Tensor] | None) -> None:
-        found, pieces, live = self.found, self.pieces, self.live
-        for node in reversed(inner):
-            inputs, op, stamp = node.inputs, node.op, node._stamp
-            assert op is not None
-            for x in inputs:
-                if x._stamp > stamp:
-                    raise _changed_since(node, x)
-            if pieces and node in pieces:
-                self.add_pieces(node)
-            g = found.get(node)
-            if g is None:
-                continue
-            mask = live.pop(node, None) if live else None
-            values = (node, *inputs) if self.symbolic else [node._data, *[x._data for x in inputs]]
-            if not (op._built_in or self.symbolic):
-                g, values = read_only(g), [read_only(value) for value in values]
-            rules, joint = op.gradients, None
-            for i, x in enumerate(inputs):
-                if not (x._needs_grad if wanted is None else x in wanted):
-                    continue
-                if isinstance(rules, tuple):
-                    if (rule := rules[i]) is None:
-                        continue
-                    part = rule(g, *values, **node.args)
-                else:
-                    joint = joint or _joint_rule(node, g, values)
-                    if (part := joint[i]) is None:
-                        continue
-                self.add(node, i, g, values, part, mask)
-        for leaf in list(pieces):
-            self.add_pieces(leaf)
+    def run(
+        self, inner: list[Tensor], wanted: Collection[Tensor] | None, targets: Collection[Tensor]
+    ) -> dict[Tensor, Any]:
+        """The targets' gradients, by way of the wanted nodes. None wants, and keeps, them all."""
+        if tape := MODE.get().tape:
+            tape.differentiating(inner)
+        found, pieces = self.found, self.pieces
+        with using(grad=self.create_graph, anomaly=False), np.errstate(all="ignore"):
+            for node in reversed(inner):
+                if pieces and node in pieces:
+                    self.add_pieces(node)
+                g = found.get(node) if wanted is None or node in targets else found.pop(node, None)
+                if g is not None:
+                    self.visit(node, g, wanted)
+            for x in list(pieces):
+                self.add_pieces(x)
+        if self.blame:
+            self.blame.check(targets)
+        return found
 
-    def add(self, node: Tensor, i: int, g: Any, values: Any, part: Any, mask: Any) -> None:
-        """Give input i of the node its part of the gradient, in its own shape and dtype."""
-        op, x = node.op, node.inputs[i]
+    def visit(self, node: Tensor, g: Any, wanted: Collection[Tensor] | None) -> None:
+        """Run the node's rules, and give each wanted input its part of the gradient g."""
+        op, inputs, args = node.op, node.inputs, node.args
         assert op is not None
-        if type(part) is Piece:
-            self.pieces.setdefault(x, []).append(part)
-            return
-        if not op._built_in:
-            part = _checked(node, i, part, self.symbolic)
-            mask = mask if part.shape == node.shape else None
-        elif self.symbolic:
-            part = as_tensor(part)
-        if op._keeps and (keeps := op._keeps[i]):
-            kept = keeps(*values, **node.args)
-            mask = kept if mask is None else mask & kept
-            part = np.where(mask, part, 0)
-        elif mask is not None and part is not g:
-            part = np.where(mask, part, 0)
-        unreduced = part
-        if part.shape != x._data.shape:
-            part = sum_to(part, x.shape)
-        if part.dtype != x._data.dtype:
-            part = part.astype(x.dtype)
-        if self.anomaly:
-            for made in (unreduced, part):
-                anomaly.check_backward(node, i, g, made)
-        if mask is not None and x.op is not None and x.op.elementwise:
-            if unreduced.shape != x.shape:
-                mask = sum_to(broadcast._on(mask, shape=unreduced.shape), x.shape) != 0
-            self.accumulate(x, part, mask)
-        else:
-            self.accumulate(x, part, None)
+        values = [node._data]
+        for x in inputs:
+            if x._stamp > node._stamp:
+                raise _changed_since(node, x)
+            values.append(x._data)
+        if self.symbolic:
+            values = [node, *inputs]
+        elif not op._built_in:
+            g, values = read_only(g), [read_only(value) for value in values]
+        mask = self.live.pop(node, None) if self.live else None
+        rules, joint = op.gradients, None
+        for i, x in enumerate(inputs):
+            if not (x._needs_grad if wanted is None else x in wanted):
+                continue
+            if type(rules) is tuple:
+                if (rule := rules[i]) is None:
+                    continue
+                part = rule(g, *values, **args) if args else rule(g, *values)
+            else:
+                joint = joint or _joint_rule(node, g, values)
+                if (part := joint[i]) is None:
+                    continue
+                if type(part) is Piece:
+                    self.pieces.setdefault(x, []).append(part)
+                    if self.blame:
+                        self.blame.passing(node, i, g, g)
+                    continue
+            kept = mask
+            if not op._built_in:
+                part = _checked(node, i, part, self.symbolic)
+                kept = mask if part.shape == node.shape else None
+            elif self.symbolic:
+                part = as_tensor(part)
+            if op._keeps and (keeps := op._keeps[i]):
+                kept = keeps(*values, **args) if mask is None else mask & keeps(*values, **args)
+            if kept is not None and (kept is not mask or part is not g):
+                part = masked(part, kept)
+            if self.blame:
+                self.blame.passing(node, i, g, part)
+            self.add(x, part, kept)
 
-    def accumulate(self, x: Tensor, part: Any, mask: Any) -> None:
-        earlier = self.found.get(x)
-        self.found[x] = part if earlier is None else earlier + part
-        earlier_mask = self.live.pop(x, None)
-        if mask is not None and (earlier is None or earlier_mask is not None):
-            self.live[x] = mask if earlier is None else mask | earlier_mask
+    def add(self, x: Tensor, part: Any, mask: Any) -> None:
+        """Add to x's gradient, in x's own shape and dtype. Outside `mask` the part is zero."""
+        if mask is not None and (mask is np.True_ or x.op is None or not x.op.elementwise):
+            mask = None
+        total, earlier = part, self.found.get(x)
+        if part.shape != x._data.shape:
+            total = sum_to(part, x.shape)
+            if mask is not None:
+                mask = sum_to(broadcast._on(mask, shape=part.shape), x.shape) != 0
+        if total.dtype != x._data.dtype:
+            total = total.astype(x.dtype)
+        self.found[x] = total = total if earlier is None else earlier + total
+        if self.blame:
+            self.blame.adding(x, [part] if earlier is None else [earlier, part], total)
+        if earlier is None:
+            if mask is not None:
+                self.live[x] = mask
+        elif self.live and (before := self.live.pop(x, None)) is not None and mask is not None:
+            self.live[x] = mask | before
 
     def add_pieces(self, x: Tensor) -> None:
-        self.accumulate(x, assemble(self.pieces.pop(x), x.shape), None)
+        pieces = self.pieces.pop(x)
+        total = assemble(pieces, x.shape)
+        if self.blame:
+            self.blame.adding(x, [piece.gradient for piece in pieces], total)
+        self.add(x, total, None)
 
 
 def _changed_since(node: Tensor, x: Tensor) -> RuntimeError:
     assert node.op is not None
     label = f"The tensor {x.name!r}" if x.name else f"A tensor of shape {x.shape}"
     return RuntimeError(
-        f"{label} was changed after {node.op.name} used it, so this graph's gradient can no longer "
-        "be computed. Call backward before the update, or compute the output again."
+        f"{label} was changed (or made to require a gradient) after {node.op.name} used it, so "
+        "this graph's gradient can no longer be computed. Call backward before the change, or "
+        "compute the output again."
     )
 
 
