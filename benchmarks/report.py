@@ -82,7 +82,7 @@ def text(results: dict) -> str:
         "One step: the median of the rounds, and their interquartile range.": _by_library(
             steps, lambda x: f"{duration(x['median'])} ±{x['spread'] / 2:.0%}"
         ),
-        "The first three steps, which include compiling with an empty cache.": _by_library(
+        "The first six steps, which include compiling with an empty cache.": _by_library(
             steps, lambda x: duration(x["first_steps"])
         ),
         "Peak memory of the process.": _by_library(

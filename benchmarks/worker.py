@@ -31,8 +31,7 @@ def main(name: str, workload: str) -> None:
     for batch in itertools.islice(itertools.cycle(batches), CHECKED_STEPS):
         loss = step(*batch)
         losses.append(loss.item() if hasattr(loss, "item") else loss)
-        if len(losses) == 3:  # every compiler here has run its compiled code by now
-            first = time.perf_counter() - start
+    first = time.perf_counter() - start  # every compiler here has run its compiled code by now
     print(json.dumps({"losses": losses, "first_steps": first}), flush=True)
     each = timed(step, batches, 2)
     for line in sys.stdin:

@@ -51,7 +51,8 @@ def _compile(command: str, arguments: list[str], source: str) -> str:
     except (OSError, ValueError) as error:
         raise _failure(command, str(error)) from None
     if done.returncode:
-        raise _failure(command, done.stderr.strip()[-500:] or f"status {done.returncode}")
+        errors = [line for line in done.stderr.splitlines() if "error" in line]
+        raise _failure(command, errors[0] if errors else f"status {done.returncode}")
     return done.stdout
 
 

@@ -9,17 +9,17 @@ import numpy as np
 
 from ..autodiff.op import Op
 
-C_TYPES = {
-    "bool": "_Bool",
-    "float32": "float",
-    "float64": "double",
-    "int8": "signed char",
-    "int16": "short",
-    "int32": "int",
-    "int64": "long long",
-    "uint8": "unsigned char",
-    "uint16": "unsigned short",
-    "uint32": "unsigned",
+C_TYPES: dict[np.dtype[Any], str] = {
+    np.dtype("bool"): "_Bool",
+    np.dtype("float32"): "float",
+    np.dtype("float64"): "double",
+    np.dtype("int8"): "signed char",
+    np.dtype("int16"): "short",
+    np.dtype("int32"): "int",
+    np.dtype("int64"): "long long",
+    np.dtype("uint8"): "unsigned char",
+    np.dtype("uint16"): "unsigned short",
+    np.dtype("uint32"): "unsigned",
 }
 
 COMPARISONS = {
@@ -85,7 +85,7 @@ def working_dtype(op: Op, inputs: Sequence[np.dtype[Any]], out: np.dtype[Any]) -
 
 
 def has_rule(op: Op, inputs: Sequence[np.dtype[Any]], out: np.dtype[Any], size: int) -> bool:
-    if not op._built_in or any(dtype.name not in C_TYPES for dtype in (*inputs, out)):
+    if not op._built_in or any(dtype not in C_TYPES for dtype in (*inputs, out)):
         return False
     if op.name == "astype" and inputs[0].kind == "f" and out.kind in "iu":
         return False  # C leaves a NaN's conversion undefined

@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..autodiff.mode import PACKAGE
+
 MISS = object()
 """What a guarded function returns, having changed nothing, when a condition fails."""
+
+_FILE = PACKAGE + "<guards>"  # inside the package, so that warnings point past it to the user
 
 PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, range)
 
@@ -72,5 +76,5 @@ class Guards:
             "  except (KeyError, ValueError): return MISS",  # a name or a cell was deleted
             *(f"  {line}" for line in body),
         ]
-        exec(compile("\n".join(source), "<compiled function>", "exec"), self.names)
+        exec(compile("\n".join(source), _FILE, "exec"), self.names)
         return self.names.pop("guarded")

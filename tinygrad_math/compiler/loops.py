@@ -37,7 +37,7 @@ def _axes(loop: Loop, views: list[View]) -> list[Axis]:
 
 
 def _type(dtype: np.dtype[Any]) -> str:
-    return C_TYPES[dtype.name]
+    return C_TYPES[dtype]
 
 
 class LoopWriter:

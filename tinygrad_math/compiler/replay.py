@@ -87,9 +87,10 @@ class Wiring:
             if use.grad:
                 grad = f"{t}._grad._data if isinstance({t}._grad, Tensor) else {t}._grad"
                 before.append(f"{name(plan.input(use.grad))}[...] = {grad}")
-            if use.new_value:
+            if use.new_value or (use.new_needs_grad and not use.needs_grad):
                 before.append(f"{t}._stamp = stamp")
-                after += [] if use in held else [f"{t}._data = {copied(use.new_value)}"]
+            if use.new_value and use not in held:
+                after.append(f"{t}._data = {copied(use.new_value)}")
             if use in self.grads:  # lent: `.grad` copies it when it is first read
                 after.append(f"{t}._grad = {name(plan.input(self.grads[use]))}")
             elif use.sets_grad:

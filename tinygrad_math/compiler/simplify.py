@@ -124,7 +124,7 @@ class Simplifier:
         return view.reshaped(shape) or self.reshaped(self.copied(view), shape)
 
     def in_c(self, node: Node, *inputs: View) -> bool:
-        return self.native and {node.dtype.name, *(x.dtype.name for x in inputs)} <= C_TYPES.keys()
+        return self.native and {node.dtype, *(x.dtype for x in inputs)} <= C_TYPES.keys()
 
     # One method for each op that is not simply a map or a call. None declines.
 

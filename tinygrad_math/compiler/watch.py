@@ -25,10 +25,16 @@ from .guards import PLAIN, Guards, is_plain, same
 
 _ENGINE = (PACKAGE + "autodiff" + os.sep, PACKAGE + "compiler" + os.sep)
 _STANDARD = os.path.dirname(os.__file__) + os.sep
+_EVALUATE = Op._evaluate.__code__
 _ABSENT = object()
 
 
-def _is_library(module: str | None, file: str | None) -> bool:
+def _is_library(thing: type | ModuleType) -> bool:
+    module = thing.__module__ if isinstance(thing, type) else thing.__name__
+    return _from_library(module, getattr(sys.modules.get(module), "__file__", None))
+
+
+def _from_library(module: str | None, file: str | None) -> bool:
     top = str(module).partition(".")[0]
     if top in ("tinygrad_math", "numpy", "pandas", "scipy"):
         return True
@@ -100,12 +106,13 @@ class Watcher:
     def __init__(self, tape: object) -> None:
         self.tape = tape
         self.entries: dict[tuple[int, Any], tuple[Mapping[Any, Any], Any, Any]] = {}
-        self.sizes: list[tuple[str, Mapping[str, Any], tuple[str, ...]]] = []
+        self.sizes: list[tuple[Mapping[str, Any], tuple[str, ...]]] = []
         self.containers: list[tuple[str, Any, list[Any]]] = []
         self.cells: dict[int, tuple[str, CellType, Any]] = {}
         self.streams: list[tuple[str, Any, Any]] = []
         self.drew_from: str | None = None
         """The name of a random stream that the function drew from behind the tape's back."""
+        self.inside_effect: FrameType | None = None
         self.codes: dict[CodeType, None] = {}
         self.attributes: set[str] = set()
         self.namespaces: list[Mapping[str, Any]] = []
@@ -129,17 +136,24 @@ class Watcher:
         self._find_cells()
 
     def _event(self, frame: FrameType, event: str, _: Any) -> None:
+        if event != "call" and not self.inside_effect:
+            return
         code = frame.f_code
-        if code is Op._evaluate.__code__:  # an op runs on every replay, so it may draw freely
-            if event in ("call", "return") and not frame.f_locals["self"].pure:
-                self._check_streams(count=event == "call")
-        elif event == "call" and not code.co_filename.startswith(_ENGINE):
+        if frame is self.inside_effect and event == "return":
+            self.inside_effect = None
+            self._check_streams(count=False)
+        elif event != "call" or self.inside_effect:
+            return
+        elif code is _EVALUATE and not frame.f_locals["self"].pure:
+            self.inside_effect = frame  # it runs on every replay, so it may draw freely
+            self._check_streams()
+        elif not code.co_filename.startswith(_ENGINE):
             self._enter(frame, code)
 
     def _enter(self, frame: FrameType, code: CodeType) -> None:
         if MODE.get().tape is not self.tape:
             return
-        users = not _is_library(frame.f_globals.get("__name__"), code.co_filename)
+        users = not _from_library(frame.f_globals.get("__name__"), code.co_filename)
         if code.co_argcount and code.co_varnames[0] == "self":
             owner = frame.f_locals.get("self")
             if code.co_name == "__init__":  # it is made by this call, so it is no state
@@ -208,7 +222,7 @@ class Watcher:
                     self.streams.append((name, value, _stream_state(value)))
             elif isinstance(value, Stateful):
                 attributes = vars(value)
-                self.sizes.append((name, attributes, tuple(attributes)))
+                self.sizes.append((attributes, tuple(attributes)))
                 for key, item in attributes.items():
                     self.entries[id(attributes), key] = attributes, key, item
                     pending.append((item, key, True))
@@ -216,13 +230,14 @@ class Watcher:
             elif isinstance(value, functools.partial):
                 pending += [(x, name, False) for x in (*value.args, *value.keywords.values())]
             elif isinstance(value, ModuleType | type):
-                module = value.__module__ if isinstance(value, type) else value.__name__
-                if not _is_library(module, getattr(sys.modules.get(module), "__file__", None)):
+                if not _is_library(value):
                     self._watch_namespace(vars(value))
                     pending += [(base, name, False) for base in getattr(value, "__bases__", ())]
             elif hasattr(value, "__dict__") and not isinstance(value, FunctionType):
                 self._watch_namespace(vars(value))
-                pending.append((type(value), name, False))
+                if not _is_library(type(value)):  # a new attribute could hide one of the class's
+                    self.sizes.append((vars(value), tuple(vars(value))))
+                    pending.append((type(value), name, False))
 
     def _watch_namespace(self, namespace: Mapping[str, Any]) -> None:
         self.namespaces.append(namespace)
@@ -239,7 +254,7 @@ class Watcher:
         found = [Change(k, d, v, d.get(k, _ABSENT)) for d, k, v in self.entries.values()]
         found += [Change(k, cell, v, cell.cell_contents) for k, cell, v in self.cells.values()]
         found = [change for change in found if not _unchanged(change.after, change.before)]
-        for _, attributes, keys in self.sizes:
+        for attributes, keys in self.sizes:
             found += [
                 Change(k, attributes, _ABSENT, attributes[k]) for k in attributes.keys() - keys
             ]
@@ -254,7 +269,7 @@ class Watcher:
             guards.require_value(f"{name(cell)}.cell_contents", value)
         for namespace, key, value in self.entries.values():
             guards.require_value(f"{name(namespace)}[{name(key)}]", value)
-        for _, attributes, keys in self.sizes:
+        for attributes, keys in self.sizes:
             guards.require(f"len({name(attributes)}) == {len(keys)}")
         for _, container, items in self.containers:
             guards.require(f"{name(_has_items)}({name(container)}, {name(items)})")

@@ -1,0 +1,156 @@
+"""The C compiler and the cache: whatever state they are in, results are right."""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tinygrad_math as tm
+from tinygrad_math.compiler import build, compiled, native
+
+HERE = Path(__file__).parent
+
+PROGRAM = """
+import numpy as np, tinygrad_math as tm
+step = tm.jit(lambda x: x * x + 1, "c")
+assert [step(np.arange(3.0) + i).tolist()[0] for i in range(4)] == [1, 2, 5, 10]
+"""
+
+
+def start(cache, *arguments, **settings):
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache)} | settings
+    return subprocess.Popen([sys.executable, *(arguments or ["-c", PROGRAM])], env=environment)
+
+
+def run_program():
+    build._loaded.clear()
+    exec(PROGRAM, {})
+
+
+def test_processes_build_at_once_and_survive_a_damaged_cache(tmp_path):
+    assert [x.wait() for x in [start(tmp_path) for _ in range(3)]] == [0, 0, 0]
+    folder = tmp_path / "tinygrad_math"
+    assert folder.stat().st_mode & 0o777 == 0o700
+    assert {path.suffix for path in folder.iterdir()} == {".so"}
+    for path in folder.iterdir():
+        path.write_bytes(path.read_bytes()[:3000])
+    assert start(tmp_path).wait() == 0
+    assert all(path.stat().st_size > 3000 for path in folder.iterdir())
+
+
+def test_the_cache_is_keyed_by_source_compiler_and_flags(builds, monkeypatch):
+    run_program()
+    run_program()
+    assert len(builds) == 1
+    monkeypatch.setenv("CC", "cc -DANOTHER")
+    run_program()
+    assert len(builds) == 2
+
+
+@pytest.mark.parametrize("fault", ["a file", "read-only", "open to all"])
+def test_a_cache_that_cannot_be_used_is_left_alone(builds, tmp_path, monkeypatch, fault):
+    folder = tmp_path / "tinygrad_math"
+    if fault == "a file":
+        folder.write_text("")
+    else:
+        folder.mkdir()
+        folder.chmod(0o500 if fault == "read-only" else 0o777)
+    if fault == "read-only":  # which does not stop root
+
+        def refuse(**_):
+            raise PermissionError
+
+        monkeypatch.setattr(build.tempfile, "NamedTemporaryFile", refuse)
+    run_program()
+    assert len(builds) == 1 and not list(tmp_path.rglob("*.so"))
+
+
+def test_the_cache_is_bounded(builds, tmp_path, monkeypatch):
+    monkeypatch.setattr(build, "MAX_CACHED", 3)
+    for i in range(5):
+        source = f"int f(void) {{ return {i}; }}"
+        assert build.load([source])[source].f() == i
+    assert len(list(tmp_path.rglob("*.so"))) == 3
+
+
+@pytest.mark.parametrize("command", ["no-such-compiler", "false", "true", "cc -Dword=?"])
+def test_with_no_working_compiler(builds, monkeypatch, command):
+    monkeypatch.setenv("CC", command)
+    monkeypatch.setattr(compiled, "BUILD_COST", 0)
+    with pytest.warns(tm.NotCompiledWarning, match="NumPy.*Install gcc or clang") as caught:
+        for step in (tm.jit(lambda x: x * 2), tm.jit(lambda x: x + x)):
+            assert [step(np.array(i)).item() for i in range(6)] == [0, 2, 4, 6, 8, 10]
+    assert len(caught) == 1
+    count = tm.Tensor(0)
+    insisting, done = tm.jit(lambda: setattr(count, "data", count + 1), "c"), 0
+    with pytest.raises(RuntimeError, match="Install gcc or clang"):
+        for _ in range(3):
+            insisting()
+            done += 1
+    assert count.item() == done
+
+
+def test_auto_builds_once_it_would_repay_itself(builds, monkeypatch):
+    monkeypatch.setattr(compiled, "BUILD_COST", 1000)
+    step = tm.jit(lambda x: x * x + 2)
+    assert [step(np.array(i)).item() for i in range(20)] == [i * i + 2 for i in range(20)]
+    assert not builds
+    assert [step(np.array(i)).item() for i in range(99)] == [i * i + 2 for i in range(99)]
+    assert builds == [step.source]
+    foreseen = tm.jit(lambda x: x * x - 2)
+    foreseen._expect(10_000)
+    assert [foreseen(np.array(i)).item() for i in range(3)] == [-2, -1, 2]
+    assert len(builds) == 2
+
+
+def test_a_forked_process_can_use_the_threads(tmp_path):
+    program = """
+import os, numpy as np, tinygrad_math as tm
+step, x = tm.jit(lambda x: x @ x, "c"), np.ones((200, 200))
+right = lambda: all((step(x).numpy() == 200).all() for _ in range(5))
+assert right()
+if not (child := os.fork()):
+    os._exit(not right())
+assert os.waitpid(child, 0)[1] == 0
+"""
+    assert start(os.environ["XDG_CACHE_HOME"], "-c", program).wait(60) == 0
+
+
+def kernel_tests(cache, selection, **settings):
+    files = [str(HERE / "test_kernels.py"), str(HERE / "test_state.py")]
+    options = ["-q", "-x", "-s", "-p", "no:cacheprovider", "-k", selection]
+    return start(cache, "-m", "pytest", *options, *files, **settings).wait()
+
+
+def test_under_address_sanitizer(tmp_path):
+    found = shutil.which("gcc") and subprocess.getoutput("gcc -print-file-name=libasan.so")
+    if not (found and os.path.exists(found)):
+        pytest.skip("needs gcc with AddressSanitizer")
+    settings = {"LD_PRELOAD": found, "ASAN_OPTIONS": "detect_leaks=0"}
+    selection = "(every_shape and float32) or threads_changes or (200_adam and not numpy)"
+    assert kernel_tests(tmp_path, selection, CC="gcc -fsanitize=address", **settings) == 0
+
+
+@pytest.mark.parametrize("command", ["clang", "gcc -mno-avx512f", "gcc -mno-avx"])
+def test_other_compilers_and_instruction_sets(tmp_path, command):
+    if not shutil.which(command.split()[0]) or ("-m" in command and platform.machine() != "x86_64"):
+        pytest.skip(f"needs {command}")
+    assert kernel_tests(tmp_path, "every_shape or extremes or long_sums", CC=command) == 0
+
+
+@pytest.mark.parametrize("bits", [32, 64])
+def test_on_arm(tmp_path, bits):
+    if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
+        pytest.skip("needs a cross compiler and QEMU")
+    parts = [native.driver_source(), native._text("product.c", bits)]
+    parts += [native._text("elementary.h", bits), (HERE / "on_arm.c").read_text()]
+    (tmp_path / "all.c").write_text("\n".join(parts))
+    flags = [flag for flag in build.FLAGS if not flag.startswith("-m")]
+    command = ["aarch64-linux-gnu-gcc", *flags, "-static", "all.c", "-lm"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert subprocess.run(["qemu-aarch64", tmp_path / "a.out"]).returncode == 0
