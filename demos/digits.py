@@ -34,8 +34,6 @@ def main(quick=False, out=Path("out")):
     print(f"Test accuracy: {accuracy:.3f} on {len(y_test)} unseen digits")
     print(f"Time: {seconds:.2f} s for {epochs} epochs, with any building of C")
 
-    for name, parameter in model.named_parameters():
-        parameter.name = name
     batch = tm.Tensor(x_test[:32], dtype="float32", name="images")
     loss = smoothed(model(batch), tm.Tensor(y_test[:32], name="labels"))
     loss.name = "loss"

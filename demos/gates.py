@@ -43,10 +43,19 @@ def main(quick=False, out=Path("out")):
     figure, axes = plt.subplots(2, 2, figsize=(9, 8), layout="constrained")
     right = {}
     for ax, (title, (model, labels)) in zip(axes.flat, cases.items(), strict=True):
-        right[title] = int(((model.predict(X).ravel() >= 0.5) == labels).sum())
-        print(f"{title}: {right[title]} of 4 right")
-        tm.plot.decision_boundary(model, X, labels, ax=ax)
+
+        def output(x, model=model):
+            """Rounded, since the network that cannot learn XOR says 0.5 everywhere."""
+            return model.predict(x).ravel().round(2)
+
+        right[title] = int(((output(X) >= 0.5) == labels).sum())
+        print(f"{title}: {right[title]} of 4 right, with the outputs {output(X)}")
+        tm.plot.decision_boundary(output, X, labels, threshold=0.5, ax=ax)
         ax.set_title(f"{title}: {right[title]} of 4")
+        ax.get_legend().remove()
+        for point, value in zip(X, output(X), strict=True):
+            ax.annotate(f"says {value:g}", point, (0, -18), textcoords="offset points", ha="center")
+    figure.supxlabel("The target is 0 at a circle and 1 at a square.")
     out.mkdir(parents=True, exist_ok=True)
     picture = out / "gates.png"
     figure.savefig(picture)

@@ -147,10 +147,10 @@ class Standardize(Module):
                 f"Standardize.fit: x has {data[row, column]} in row {row}, column {column}. Fill "
                 "or drop missing values first."
             )
-        layer, std = cls(data.shape[1]), data.std(axis=0)
-        layer.mean.data = mean = data.mean(axis=0)
-        # The spread of a constant column is rounding error, of up to one unit for each row.
-        layer.std.data = np.where(std <= len(data) * np.spacing(abs(mean)), 1, std)
+        layer, offsets = cls(data.shape[1]), data - data[0]
+        mean, std = data[0] + offsets.mean(axis=0), offsets.std(axis=0)
+        layer.mean.data = mean
+        layer.std.data = np.where(std <= 2 * np.spacing(abs(mean)), 1, std)  # only rounding varies
         return layer
 
     def forward(self, x: TensorLike) -> Tensor:

@@ -1,0 +1,46 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.filterwarnings("error::tinygrad_math.NotCompiledWarning")
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run_demo(name, quick=True):
+        demo = runpy.run_path(str(Path(__file__).parents[2] / "demos" / f"{name}.py"))
+        figures = demo["main"](quick=quick, out=tmp_path)
+        assert figures["picture"].stat().st_size > 5000
+        return figures
+
+    return run_demo
+
+
+def test_digits(run):
+    assert run("digits", quick=False)["accuracy"] >= 0.97
+
+
+def test_gates(run):
+    on_and, on_xor, linear, mlp = run("gates")["right"].values()
+    assert on_and == mlp == 4 and max(on_xor, linear) < 4
+
+
+def test_descent_paths(run):
+    figures = run("descent_paths")
+    assert len(figures["values"]) == 6 and max(figures["values"].values()) < figures["start"] / 2
+
+
+def test_saturation(run):
+    steps = run("saturation")["steps"]
+    assert steps["quadratic cost"] > 20 * steps["cross-entropy"] > 0
+
+
+def test_mnist(run):
+    assert run("mnist")["median"] > 0.88
+
+
+def test_sunspots(run):
+    rmse = run("sunspots")["rmse"]
+    assert (round(rmse["persistence"], 1), round(rmse["linear autoregression"], 1)) == (33.3, 19.4)
+    assert rmse["network"] < rmse["persistence"]
