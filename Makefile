@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint wheel bench
 
 demo: .venv/has-demos
 	$(BIN)/python demos/digits.py
@@ -14,6 +14,9 @@ lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/has-lint
+	.ci/check_wheel
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks
