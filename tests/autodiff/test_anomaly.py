@@ -34,7 +34,7 @@ def test_the_backward_pass_names_the_line_of_the_forward_op_and_leaves_no_gradie
     x = leaf([0.0, 0.0])
     line = next_line()
     y = tm.sqrt((x * x).sum())
-    with pytest.raises(FloatingPointError, match="gradient of sqrt.*made inf") as caught:  # noqa: RUF043
+    with pytest.raises(FloatingPointError, match=r"gradient of sqrt.*made inf") as caught:
         y.backward()
     assert str(caught.value).endswith(line) and x.grad is None
 

@@ -143,7 +143,7 @@ def test_the_checker_catches_a_fault_of_second_order_only():
 
 
 def test_the_checker_catches_a_dropped_gradient_and_a_transposed_one():
-    with pytest.raises(AssertionError, match="rules give -?0 "):
+    with pytest.raises(AssertionError, match=r"rules give -?0 "):
         tm.check_gradients(lambda x: x.detach() ** 2, 3.0)
     with pytest.raises(AssertionError):
         tm.check_gradients(tm.Op("flip", np.transpose, [lambda g, out, x: g]), POINTS[:2, :2])
