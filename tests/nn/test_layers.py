@@ -150,6 +150,8 @@ def test_rbf_has_derivatives_at_a_centre():
         (lambda: nn.Standardize.fit(X)(X[:, :1]), ValueError, "3 feature"),
         (lambda: nn.Standardize.fit(X[0]), ValueError, r"reshape\(-1, 1\)"),
         (lambda: nn.Standardize.fit([[1, np.nan]]), ValueError, "row 0, column 1"),
+        (lambda: nn.Standardize([0], [0]), ValueError, "positive"),
+        (lambda: nn.Standardize([0, 0], 1), ValueError, "for each feature"),
         (lambda: nn.MLP([3]), ValueError, "list of sizes"),
         (lambda: nn.MLP(3, 4), ValueError, "list of sizes"),
         (lambda: nn.MLP([3, 1], "rleu"), ValueError, "'rleu'.*relu"),

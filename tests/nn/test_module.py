@@ -1,5 +1,7 @@
 import copy
 import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -63,6 +65,17 @@ def test_predict_evaluates_and_gives_each_mode_back():
     prediction = model.predict([1.0, 2.0])
     assert type(prediction) is np.ndarray and prediction.tolist() == [1, 2]
     assert [layer.training for layer in model] == [True, False]
+
+
+def test_threads_that_predict_at_once_all_evaluate():
+    def pause(x):
+        time.sleep(0.001)
+        return x
+
+    model = nn.Sequential(pause, nn.Dropout(1))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(model.predict, [1.0] * 40)) == [1] * 40
+    assert model[1].training
 
 
 def test_astype_casts_in_place_and_inputs_follow():

@@ -132,7 +132,7 @@ def test_early_stopping_restores_the_best_weights():
     history = fit(model := made(), epochs=100, patience=3, **options)
     best = int(np.argmin(history["val_loss"]))
     assert 0 < best == history.best_epoch == len(history["loss"]) - 4
-    assert history.stopped == "early"
+    assert history.stopped == "early" and f"of {best + 4} epoch" in repr(history)
     np.testing.assert_allclose(weights(model), after(best + 1, **options))
     np.testing.assert_allclose(after(best + 2, patience=3, **options), weights(model))
 

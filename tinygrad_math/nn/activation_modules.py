@@ -91,7 +91,7 @@ class PReLU(Module):
     def forward(self, z: TensorLike) -> Tensor:
         leak = self.weight
         if leak.size == 1:
-            return F.leaky_relu(as_tensor(z).astype(leak.dtype), leak.reshape(()))
+            return F.leaky_relu(as_tensor(z).astype(leak.dtype, copy=False), leak.reshape(()))
         return F.leaky_relu(as_input(self, z, leak), leak)
 
     def _settings(self) -> dict[str, Any]:

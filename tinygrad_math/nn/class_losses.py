@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.arrays import Array
+from ..autodiff.arrays import Array, masked
 from ..autodiff.effects import check, require
 from ..autodiff.elementwise import log, maximum, where
 from ..autodiff.mode import MODE
@@ -55,7 +55,7 @@ def class_targets(
         check._on(valid, labels, explain=_bad_label, name=name, classes=shape[-1])
         return scores, y.detach() if y._needs_grad else y
     if shape and y.shape == shape:
-        y = y.astype(scores.dtype)
+        y = y.astype(scores.dtype, copy=False)
         sums = y.sum(axis=-1)
         require(abs(sums - 1) <= 0.011, _bad_row, sums, name=name)  # three times 0.33 will do
         require_probabilities(y, name, "target", "For labels, pass one number per sample.")
@@ -83,7 +83,7 @@ def _across(op: Op, z: Any) -> Any:
 
 def _labelled(z: Any, labels: Any, reduction: str, smoothing: float = 0) -> Any:
     z, classes = z - _across(largest, z), z.shape[-1]
-    picked = _across(total, np.where(_is_chosen(labels, classes), z, 0))
+    picked = _across(total, masked(z, _is_chosen(labels, classes)))
     if smoothing:
         picked = (1 - smoothing) * picked + smoothing / classes * _across(total, z)
     losses = np.log(_across(total, np.exp(z))) - picked

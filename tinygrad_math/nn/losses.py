@@ -52,7 +52,7 @@ def paired(
             f"{name}: the prediction has shape {ours.shape} and the target {theirs.shape}, but "
             f"they must be equal, since broadcasting would compare the wrong pairs. {remedy}"
         )
-    return ours, theirs.astype(ours.dtype)
+    return ours, theirs.astype(ours.dtype, copy=False)
 
 
 _mse = primitive(

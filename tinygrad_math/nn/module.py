@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -13,6 +14,9 @@ from ..autodiff.arrays import Array
 from ..autodiff.mode import SCOPE, Scope, Stateful, no_grad
 from ..autodiff.tensor import Tensor, TensorLike, as_tensor, tick
 from ..autodiff.tree import is_data
+
+_SWITCHING = threading.RLock()
+"""Held while `predict` has a model out of its mode, so that no thread switches it back too soon."""
 
 
 class Parameter(Tensor):
@@ -174,7 +178,11 @@ class Module(Stateful):
 
     def predict(self, x: TensorLike) -> Array:
         """The output as an array, computed in evaluation mode and with no graph."""
-        with self._in_mode(False), no_grad():
+        with no_grad():
+            with _SWITCHING:
+                if any(module.training for _, module in self.named_modules()):
+                    with self._in_mode(False):
+                        return as_tensor(self(x)).numpy()
             return as_tensor(self(x)).numpy()
 
     def _settings(self) -> dict[str, Any]:

@@ -149,7 +149,7 @@ class NeuronGraph(Module):
     def states(self, x: TensorLike) -> dict[str, Tensor]:
         """The state of every node, inputs included, with one number for each sample of `x`."""
         weights = (w for neuron in self.neurons.values() for w in neuron.weights.values())
-        x = as_tensor(x).astype(next((w.dtype for w in weights), np.float64))
+        x = as_tensor(x).astype(next((w.dtype for w in weights), np.float64), copy=False)
         if x.shape[-1:] != (len(self.inputs),):
             raise ValueError(
                 f"This graph has {len(self.inputs)} input(s), but x has shape {x.shape}. Give it a "

@@ -10,6 +10,7 @@ import numpy as np
 from ..autodiff.arrays import Shape
 from ..autodiff.elementwise import sqrt, square
 from ..autodiff.mode import no_grad
+from ..autodiff.shapes import shaped
 from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
 from ._arguments import as_input, count, number
 from .module import Module, Parameter
@@ -39,7 +40,8 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(shape, np.float32)) if elementwise_affine and bias else None
 
     def forward(self, x: TensorLike) -> Tensor:
-        x = as_float(x) if self.weight is None else as_tensor(x).astype(self.weight.dtype)
+        x = as_float(x)
+        x = x if self.weight is None else x.astype(self.weight.dtype, copy=False)
         n = len(self.normalized_shape)
         if x.shape[-n:] != self.normalized_shape:
             raise ValueError(
@@ -78,7 +80,8 @@ class BatchNorm1d(Module):
         self.num_batches_tracked = Tensor(0, dtype=np.int64)
 
     def forward(self, x: TensorLike) -> Tensor:
-        x, features = as_tensor(x).astype(self.running_mean.dtype), self.running_mean.size
+        x = as_tensor(x).astype(self.running_mean.dtype, copy=False)
+        features = self.running_mean.size
         if x.ndim not in (2, 3) or x.shape[1] != features:
             raise ValueError(
                 f"BatchNorm1d takes the shape (batch, {features}) or (batch, {features}, length), "
@@ -88,12 +91,11 @@ class BatchNorm1d(Module):
         if self.training:
             deviations, variance = self._observe(x)
         else:
-            deviations = x - self.running_mean.reshape(shape)
-            variance = self.running_var.reshape(shape)
-        if self.weight is None or self.bias is None:
-            return deviations / sqrt(variance + self.eps)
-        scale = self.weight.reshape(shape) / sqrt(variance + self.eps)
-        return deviations * scale + self.bias.reshape(shape)
+            deviations = x - shaped(self.running_mean, shape)
+            variance = shaped(self.running_var, shape)
+        spread = sqrt(variance + self.eps)
+        y = deviations * ((1 if self.weight is None else shaped(self.weight, shape)) / spread)
+        return as_tensor(y if self.bias is None else y + shaped(self.bias, shape))
 
     def _observe(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The batch's deviations and variance, after the running statistics have learned them."""
@@ -127,9 +129,17 @@ class Standardize(Module):
     keeps its digits.
     """
 
-    def __init__(self, num_features: int) -> None:
-        self.mean = Tensor(np.zeros(count("num_features", num_features)))
-        self.std = Tensor(np.ones(num_features, np.float32))
+    def __init__(self, mean: TensorLike, std: TensorLike) -> None:
+        self.mean, self.std = Tensor(mean, dtype=np.float64), Tensor(std, dtype=np.float32)
+        if self.mean.ndim != 1 or self.std.shape != self.mean.shape:
+            raise ValueError(
+                f"Standardize takes a mean and a std for each feature, not the shapes "
+                f"{self.mean.shape} and {self.std.shape}. Standardize.fit(x) finds them."
+            )
+        if not (
+            np.isfinite([self.mean._data, self.std._data]).all() and (self.std._data > 0).all()
+        ):
+            raise ValueError("Each mean must be finite, and each std a positive float32.")
 
     @classmethod
     def fit(cls, x: TensorLike) -> Self:
@@ -147,11 +157,9 @@ class Standardize(Module):
                 f"Standardize.fit: x has {data[row, column]} in row {row}, column {column}. Fill "
                 "or drop missing values first."
             )
-        layer, offsets = cls(data.shape[1]), data - data[0]
+        offsets = data - data[0]
         mean, std = data[0] + offsets.mean(axis=0), offsets.std(axis=0)
-        layer.mean.data = mean
-        layer.std.data = np.where(std <= 2 * np.spacing(abs(mean)), 1, std)  # only rounding varies
-        return layer
+        return cls(mean, np.where(std <= 2 * np.spacing(abs(mean)), 1, std))  # only rounding varies
 
     def forward(self, x: TensorLike) -> Tensor:
         return (as_input(self, x, self.mean) - self.mean).astype(self.std.dtype) / self.std

@@ -22,7 +22,9 @@ def clip_grad_norm(params: Iterable[Tensor] | Tensor, max_norm: float) -> Tensor
         max_norm = checked("max_norm", max_norm)
     leaves = distinct_leaves([params] if isinstance(params, Tensor) else params)
     grads = {p: g for p in leaves if (g := p.grad) is not None}
-    length = sqrt(sum((square(g.astype(np.float64)).sum() for g in grads.values()), Tensor(0.0)))
+    length = sqrt(
+        sum((square(g.astype(np.float64, copy=False)).sum() for g in grads.values()), Tensor(0.0))
+    )
     scale = minimum(max_norm / (length + 1e-6), 1)
     for p, g in grads.items():
         p.grad = g * scale.astype(g.dtype)

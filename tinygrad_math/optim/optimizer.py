@@ -82,7 +82,10 @@ class Optimizer(Stateful):
         return {}
 
     def _update(self, lr: Any, t: Any, g: Any, w: Any, *state: Any) -> tuple[Any, ...]:
-        """The new w and state at this parameter's step t = 1, 2, ..., element by element."""
+        """The new w and state at this parameter's step t = 1, 2, ..., element by element.
+
+        It may overwrite w and the state, but not g.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no update. Use optim.SGD or its kin.")
 
     @property

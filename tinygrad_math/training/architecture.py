@@ -25,6 +25,7 @@ _KINDS: list[Callable[..., nn.Module]] = [
     *ACTIVATIONS.values(),
 ]
 _LAYERS = {kind.__name__: kind for kind in _KINDS}
+_LAYERS["Standardize"] = lambda num_features: nn.Standardize(*np.ones((2, num_features)))
 _BUILT_IN = (*_KINDS, nn.Sequential, nn.MLP, nn.NeuronGraph, Neuron)
 
 _LARGEST: dict[str, Callable[[Mapping[str, Any]], dict[str, Shape]]] = {

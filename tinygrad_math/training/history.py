@@ -18,6 +18,11 @@ class History(dict[str, list[float]]):
     best_epoch: int | None = None
     """With `patience`, the index of the epoch whose weights the model was left with."""
 
+    def __repr__(self) -> str:
+        last = "".join(f", {name}={values[-1]:.4g}" for name, values in self.items() if values)
+        stopped = f", stopped={self.stopped!r}" if self.stopped else ""
+        return f"<History of {len(self.get('loss', ()))} epoch(s){last}{stopped}>"
+
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the curves, as `tm.plot.history` does, and return the matplotlib Axes."""
         from ..viz import plot

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..autodiff.arrays import Array
-from ..autodiff.op import Op
+from ..autodiff.op import primitive
 from ..autodiff.shapes import concatenate
 from ..autodiff.tensor import Tensor
 from .data import Samples
@@ -61,7 +61,7 @@ def _sum_over_ranks(values: Array, comm: Any, flags: int) -> Array:
     return total
 
 
-_allreduce = Op("allreduce", _sum_over_ranks, None, pure=False)
+_allreduce = primitive("allreduce", _sum_over_ranks, None, pure=False)
 
 
 class Ranks(Team):
