@@ -97,6 +97,11 @@ def generator():
     return lambda x: x * (rng.random() < 0.7)  # here
 
 
+def seeding():
+    dropout = nn.Dropout(0.5)
+    return lambda x: tm.manual_seed(3) or dropout(x)  # here
+
+
 def python_random():
     random.seed(0)
     return lambda x: x * (random.random() < 0.5)  # here
@@ -106,7 +111,7 @@ def python_random():
     "make",
     [
         *(branch, mask, item, data, global_counter, closure_counter, attribute_counter),
-        *(stored_result, iterator, numpy_random, generator, python_random),
+        *(stored_result, iterator, numpy_random, generator, seeding, python_random),
     ],
 )
 def test_it_runs_eagerly_and_names_the_line(make):

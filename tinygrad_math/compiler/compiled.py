@@ -151,7 +151,7 @@ class Compiled:
             )
         if name := watcher.drew_from:
             where = self._at(watcher.line_of(name))
-            return f"it draws random numbers from {name}{where}. Pass them in as an argument"
+            return f"it uses {name}{where}. Seed outside it, and pass other random draws in"
         if earlier is None or (line := recording.difference(earlier)) is None:
             return None
         if tries == 1 and recording.uses_other_tensors(earlier):  # the first run made them

@@ -111,7 +111,7 @@ class Watcher:
         self.cells: dict[int, tuple[str, CellType, Any]] = {}
         self.streams: list[tuple[str, Any, Any]] = []
         self.drew_from: str | None = None
-        """The name of a random stream that the function drew from behind the tape's back."""
+        """The name of a random stream that the function drew from or seeded, unseen by the tape."""
         self.inside_effect: FrameType | None = None
         self.codes: dict[CodeType, None] = {}
         self.attributes: set[str] = set()
@@ -120,7 +120,8 @@ class Watcher:
         self.frames: list[tuple[FrameType, dict[str, Any]]] = []
         for stream in (np.random.rand.__self__, random.random.__self__):  # type: ignore[attr-defined]
             self.follow(stream, "random")
-        self.follow(effects.generator(), "the library's random stream")
+        self.library_stream = effects.generator()
+        self.follow(self.library_stream, "the library's random stream")
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -134,6 +135,8 @@ class Watcher:
                 previous.enable()  # type: ignore[union-attr]
         self._check_streams()
         self._find_cells()
+        if effects.generator() is not self.library_stream:
+            self.drew_from = "manual_seed"
 
     def _event(self, frame: FrameType, event: str, _: Any) -> None:
         if event != "call" and not self.inside_effect:
