@@ -12,7 +12,6 @@ from .algebra import derivative
 from .expressions import ZERO, enclose
 from .findings import listed, number, stretch
 from .intervals import INF, Interval
-from .pieces import samples
 from .prover import LINE, Prover
 from .shape import outward
 
@@ -20,8 +19,7 @@ from .shape import outward
 def _backward_differs(prover: Prover) -> bool:
     """Whether the engine's gradient is not the formula's slope, as after a `detach`."""
     for span in prover.pieces(prover.domain).spans:
-        z = samples(span)
-        z = z[(np.abs(z) <= 4) & (z % 0.125 == 0)].reshape(-1, 1)
+        z = np.array([[x] for x in np.linspace(-4, 4, 33).tolist() if span.low < x < span.high])
         if z.size:
             with no_grad():
                 passed = grad(lambda x: (x + prover.module(x)).sum())(z).numpy().ravel() - 1
@@ -67,11 +65,11 @@ def _gradients(prover: Prover) -> Iterator[str]:
         elif holds("gradient_preserving") is False:
             yield "|φ′| < 1 almost everywhere, so gradients tend to fade over many layers."
         if flat:
-            yield f"It is flat on {listed(flat, 4)}: a unit that stays there gets no gradient, and is dead."
+            yield f"It is flat on {listed(flat, 4)}: a unit stuck there gets no gradient."
         elif holds("bounded") and holds("monotonic") not in (None, "no") and prover.domain == LINE:
             yield "It saturates: far from 0 its slope fades, so keep inputs and weights small."
-        if holds("continuous") is False:
-            yield "It has a break, which the gradient knows nothing of."
+        if holds("continuous") is False and prover.pieces(prover.domain).defined:
+            yield "It has a jump, which the gradient knows nothing of."
         elif slope and slope[0] == INF:
             yield "Its slope has no bound, so gradients can explode. Clip them."
         if holds("preserves_direction") is False:

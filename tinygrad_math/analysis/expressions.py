@@ -18,6 +18,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ..autodiff.arrays import Array
+from .budget import spend
 from .intervals import INF, Interval, Point, increasing, real_power, wave
 
 Operand: TypeAlias = "Expr | Fraction | float"
@@ -290,7 +291,9 @@ def differentiate(e: Expr) -> Expr:
 def enclosures(z: Interval, *roots: Expr) -> dict[Expr, Interval]:
     """For every node of the formulas, intervals that hold its values while z is in each of `z`."""
     values: dict[Expr, Interval] = {}
-    for node in nodes(*roots):
+    order = nodes(*roots)
+    spend(sum(len(node.parts) + 1 for node in order) * (1 + len(z.low) / 500))
+    for node in order:
         if node is Z:
             value = z
         elif node.kind == "sum":

@@ -129,7 +129,7 @@ class _Reader(Tracer):
         self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor
     ) -> None:
         nodes = tuple(map(self.node, inputs))
-        ignored = [x.value is not None and np.all(x.value == _NEUTRAL.get(op)) for x in nodes]
+        ignored = [op in _NEUTRAL and bool(np.all(x.value == _NEUTRAL[op])) for x in nodes]
         if any(ignored):  # a bound that `clip` was not given
             self.add(
                 out,

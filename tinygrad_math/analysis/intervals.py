@@ -31,8 +31,16 @@ def floor(x: Point) -> float:
     """The greatest float that is at most x."""
     if isinstance(x, float):
         return x
-    near = float(min(max(x, -LARGEST), LARGEST))
-    return near if near <= x else math.nextafter(near, -INF)
+    try:
+        near = x.numerator / x.denominator
+    except OverflowError:
+        return LARGEST if x > 0 else -INF
+    n, d = near.as_integer_ratio()
+    return near if n * x.denominator <= x.numerator * d else math.nextafter(near, -INF)
+
+
+def is_finite(x: Point) -> bool:
+    return -INF < x < INF
 
 
 def ceiling(x: Point) -> float:

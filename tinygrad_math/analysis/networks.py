@@ -30,9 +30,9 @@ def _injectivity(layers: list[Stage]) -> tuple[bool | None, Stage | None]:
     if doubtful is None:
         return True, None
     width = None
-    onto = True  # the layers so far reach every point
+    reaches_all = reaches_a_ball = True  # the image of the layers so far
     for stage in layers:
-        if onto and stage.injective is False:
+        if stage.injective is False and (reaches_a_ball if stage.affine else reaches_all):
             return False, stage
         if not stage.continuous or type(stage) is Stage:
             break
@@ -40,7 +40,8 @@ def _injectivity(layers: list[Stage]) -> tuple[bool | None, Stage | None]:
             width = width or stage.widths[0]
             if stage.widths[1] < width:  # no continuous map into fewer dimensions is injective
                 return False, stage
-        onto &= stage.affine and bool(stage.injective) and stage.widths == (width, width)
+        reaches_a_ball &= bool(stage.injective) and stage.widths in (None, (width, width))
+        reaches_all &= reaches_a_ball and stage.affine
     return None, doubtful
 
 
@@ -73,7 +74,7 @@ def invert(model: Module, y: TensorLike) -> Tensor:
         raise ValueError(f"The model has {width} outputs, but y has shape {given.shape}.")
     if not (given.size and np.isfinite(given).all()):
         raise ValueError("y must hold at least one output, and no NaN or ∞.")
-    x = target = given.reshape(-1, width or 1).astype(np.float64)
+    x = target = given.reshape(-1, given.shape[-1] if given.ndim else 1).astype(np.float64)
     with np.errstate(all="ignore"):
         for stage in reversed(layers):
             x = stage.inverse(x)

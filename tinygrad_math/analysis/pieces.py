@@ -7,21 +7,24 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..autodiff.arrays import Array
-from .algebra import derivative
-from .expressions import Expr, Z, bounds, content, enclose, enclosures, exact, factors
+from .algebra import derivative, is_polynomial
+from .budget import Budget, Exhausted
+from .expressions import Expr, Z, bounds, content, enclose, exact, factors
 from .formula import Formula, Unsettled
-from .intervals import INF, Interval, Point, ceiling, floor
+from .intervals import INF, Interval, Point, ceiling, floor, is_finite
 from .search import ANY, CERTAIN, NEGATIVE, NIL, POSITIVE, signs_of, signs_of_constant, zones
-from .tails import Value, limit
+from .tails import Value, is_regular, limit
 
-_MAX_SPANS, _MAX_BRANCHES = 64, 81
+_MAX_SPANS, _MAX_CURVED, _MAX_BRANCHES, _WORK = 64, 24, 81, 60_000
 _SIGN = {NEGATIVE: -1, NIL: 0, POSITIVE: 1}
 _UNKNOWN = Value(-INF, INF)
+
+_Stretch: TypeAlias = "tuple[Point, Point, Expr | None]"
 
 
 class Span(NamedTuple):
@@ -72,9 +75,7 @@ def _read(formula: Formula, z: Expr, known: dict[Expr, int], abrupt_ones: set[Ex
     return formula(z, sign)
 
 
-def _stretches(
-    formula: Formula, low: Point, high: Point
-) -> Iterator[tuple[Point, Point, Expr | None]]:
+def _stretches(formula: Formula, low: Point, high: Point) -> Iterator[_Stretch]:
     """From left to right, the open intervals on which every switch keeps one sign."""
     pending: list[tuple[Point, Point, dict[Expr, int]]] = [(low, high, {})]
     while pending:
@@ -89,6 +90,17 @@ def _stretches(
                 for zone in reversed(zones(stop.switch, a, b))
                 if zone.low < zone.high and zone.signs in CERTAIN
             ]
+
+
+def _few_stretches(formula: Formula, low: Point, high: Point) -> list[_Stretch]:
+    """The stretches, or none if they are too many to study: the whole domain is then one knot."""
+    try:
+        with Budget(_WORK).question():
+            found = list(itertools.islice(_stretches(formula, low, high), _MAX_SPANS + 1))
+    except Exhausted:
+        return []
+    curved = sum(not is_polynomial(form) for _, _, form in found if form)
+    return found if len(found) <= _MAX_SPANS and curved <= _MAX_CURVED else []
 
 
 class _Branches(NamedTuple):
@@ -167,13 +179,13 @@ def _meet(found: _Branches, forms: Sequence[Expr], cell: Interval) -> bool:
     if len(found.guessed) != 1:
         return False
     [switch] = found.guessed
-    if not all(np.isfinite(x.ends).all() for x in enclosures(cell, *forms).values()):
+    if not all(is_regular(form, cell) for form in forms):
         return False
     differences = [content(form - forms[0])[1] for form in forms[1:]]
     return all(d is switch or dict(factors(d)).get(switch, 0) > 0 for d in differences)
 
 
-def _stretch(formula: Formula, low: Point, high: Point, sides: dict[int, Expr | None]) -> Knot:
+def _blur(formula: Formula, low: Point, high: Point, sides: dict[int, Expr | None]) -> Knot:
     """The knot on [low, high], read a little way into the spans beside it."""
     a = math.nextafter(floor(low), -INF) if -1 in sides else low
     b = math.nextafter(ceiling(high), INF) if 1 in sides else high
@@ -207,17 +219,16 @@ def samples(span: Span) -> Array:
         between = turns[:-1] / 2 + turns[1:] / 2
     grid = np.arange(-64, 65) / 8
     points = np.unique([*grid, *steps, *-steps, *(low + steps), *(high - steps), *turns, *between])
-    return points[(low < points) & (points < high)]  # type: ignore[no-any-return]
+    return points[(low < points) & (points < high)]
 
 
 class Pieces:
     """φ on the closed domain [low, high]."""
 
+    @np.errstate(all="ignore")
     def __init__(self, formula: Formula, low: float, high: float) -> None:
         self.formula, self.domain = formula, (low, high)
-        stretches = list(itertools.islice(_stretches(formula, low, high), _MAX_SPANS + 1))
-        if len(stretches) > _MAX_SPANS:
-            stretches = []
+        stretches = _few_stretches(formula, low, high)
         self.spans = [Span(a, b, form) for a, b, form in stretches if form]
         self.holes = [(a, b) for a, b, form in stretches if not form]
         """The open intervals on which φ is not defined."""
@@ -226,8 +237,8 @@ class Pieces:
             a, b = before[1] if before else low, after[0] if after else high
             sides = {side: near[2] for side, near in ((-1, before), (1, after)) if near}
             if a < b:
-                self.knots.append(_stretch(formula, a, b, sides))
-            elif abs(a) < INF:
+                self.knots.append(_blur(formula, a, b, sides))
+            elif is_finite(a):
                 self.knots.append(_point(formula, a, sides))
         self.defined = not self.holes and all(knot.defined for knot in self.knots)
         self.continuous = self.defined and all(knot.continuous for knot in self.knots)

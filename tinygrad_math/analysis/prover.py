@@ -11,6 +11,7 @@ import numpy as np
 
 from ..nn.activation_modules import ActivationLike, as_activation
 from . import extent, shape
+from .budget import Budget, Exhausted
 from .expressions import OutOfReach
 from .findings import Finding, Range
 from .formula import read
@@ -40,6 +41,7 @@ PROPERTIES: dict[str, Callable[[Pieces], Finding]] = {
     "jumps": shape.jumps,
     "steep_regions": extent.steep_regions,
 }
+_WORK = 60_000  # interval operations for each domain, ten times what any built-in needs
 _WHOLE_DOMAIN_ONLY = ("bounded", "contraction")
 
 
@@ -73,29 +75,34 @@ class Prover:
         self.obstacle = ""
         """Why nothing can be proved, if that is so."""
         self.finding = functools.cache(self._finding)
+        self.budgets = {domain: Budget(_WORK) for domain in [self.domain, *self.fallbacks]}
         try:
             graph = read(self.module)
             self.pieces = functools.cache(lambda domain: Pieces(graph, *domain))
-            with np.errstate(all="ignore"):
-                self.pieces(self.domain)
+            self.pieces(self.domain)
         except OutOfReach as error:
             self.obstacle = str(error)
 
-    def _finding(self, name: str) -> Finding:
+    def _attempt(self, name: str, domain: Range) -> Finding:
         reason = self.obstacle
         if not reason:
             try:
-                with np.errstate(all="ignore"):
-                    return self._universal() if name == "universal" else self._widest(name)
+                pieces = self.pieces(domain)
+                with self.budgets[domain].question(), np.errstate(all="ignore"):
+                    return PROPERTIES[name](pieces)
             except OutOfReach as error:
                 reason = str(error)
+            except Exhausted:
+                reason = "the search ran too long; try a narrower domain"
         value = {"lipschitz": (0.0, INF), "range": LINE}.get(name)
-        return Finding(value, "unknown", self.domain, None, reason)
+        return Finding(value, "unknown", domain, None, reason)
 
-    def _widest(self, name: str) -> Finding:
-        whole = PROPERTIES[name](self.pieces(self.domain))
+    def _finding(self, name: str) -> Finding:
+        if name == "universal":
+            return self._universal()
+        whole = self._attempt(name, self.domain)
         for domain in [] if whole.proved else self.fallbacks:
-            part = PROPERTIES[name](self.pieces(domain))
+            part = self._attempt(name, domain)
             if part.proved and _spreads(name, part.value):
                 return dataclasses.replace(part, domain=self.domain)
             if part.proved and name not in _WHOLE_DOMAIN_ONLY:
@@ -109,6 +116,8 @@ class Prover:
         return found.value if found.proved and covers else None
 
     def _universal(self) -> Finding:
+        if self.obstacle:
+            return self._attempt("universal", self.domain)
         p = self.pieces(self.domain)
         if self.holds("polynomial"):
             return shape.proved(p, False, (), "its networks are polynomials of a bounded degree")

@@ -1,4 +1,4 @@
-"""The proved properties of activation functions: of one, of several side by side, or as a filter."""
+"""The proved properties of activations: of one, of several side by side, or as a filter."""
 
 from __future__ import annotations
 

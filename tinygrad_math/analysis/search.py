@@ -16,7 +16,7 @@ import numpy as np
 from ..autodiff.arrays import Array
 from .algebra import derivative, is_zero, root_of_line, simplify, size
 from .expressions import FUNCTIONS, Expr, bounds, content, enclose, enclosures
-from .intervals import INF, Interval, Point, ceiling, floor
+from .intervals import INF, Interval, Point, ceiling, floor, is_finite
 from .tails import STARTS, approach, is_regular, limit
 
 # A set of signs that a value may have is a sum of these.
@@ -74,7 +74,9 @@ class _Cells:
         ends = [(-INF, 1)] if low < -STARTS[0] else []
         ends += [(INF, -1)] if high > STARTS[0] else []
         singular = [
-            (z, s) for z, s in ((low, 1), (high, -1)) if abs(z) < INF and not is_regular(e, z)
+            (z, s)
+            for z, s in ((low, 1), (high, -1))
+            if is_finite(z) and not is_regular(e, Interval.around(z))
         ]
         self.tails = [(end, side, approach(e, end, side)) for end, side in [*ends, *singular]]
 
@@ -111,11 +113,11 @@ def _cut(cells: Interval) -> Interval:
     return Interval(cuts[:-1].ravel(), cuts[1:].ravel())
 
 
-def _worst(wanted: Array, badness: Array) -> Array:
-    """Marks as many of the wanted cells as one round can take."""
-    index = np.flatnonzero(wanted)
+def _first(wanted: Array, cells: Interval, *urgency: Array) -> Array:
+    """Marks the wanted cells that one round can take: the most urgent, then those nearest to 0."""
+    order = np.lexsort([abs(cells).low, *(-x for x in urgency)])
     chosen = np.zeros_like(wanted)
-    chosen[index[np.argsort(-badness[index], kind="stable")[:_CELLS_A_ROUND]]] = True
+    chosen[order[wanted[order]][:_CELLS_A_ROUND]] = True
     return chosen
 
 
@@ -194,7 +196,7 @@ def _searched(e: Expr, low: Point, high: Point, depth: int) -> list[Zone]:
         spent += len(signs)
         wanted = ~np.isin(signs, CERTAIN) & _divisible(cells, values, centre)
         wanted &= turn < _ROUNDS - 1 and spent < _CELLS >> 2 * depth
-        chosen = _worst(wanted, -abs(cells).low)
+        chosen = _first(wanted, cells)
         starts.append(cells.low[~chosen])
         marks.append(signs[~chosen])
         if not chosen.any():
@@ -222,7 +224,8 @@ def _argued(e: Expr, zone: Zone, nonzero: bool, depth: int) -> list[Zone]:
         cuts.insert(1, simple)
     found = []
     for a, b, _ in _tiled(cuts):
-        for part in [Zone(a, b, ANY)] if a == b else zones(derivative(e), a, b, depth + 1):
+        parts = zones(derivative(e), a, b, depth + 1) if a < b else ()
+        for part in parts if 0 < len(parts) <= _RETRIES else [Zone(a, b, ANY)]:
             signs = zone.signs
             if part.low == part.high or part.signs & ~NIL != ANY & ~NIL:
                 ends = limit(e, part.low, 1), limit(e, part.high, -1)
@@ -270,7 +273,7 @@ def supremum(e: Expr, low: Point, high: Point) -> Peak:
         spent += len(middle)
         slack = 1e-12 * abs(best) + 1e-16 if math.isfinite(best) else 0
         wanted = (values.high > best + slack) & _divisible(cells, values, centre)
-        chosen = _worst(wanted & (turn < _ROUNDS - 1 and spent < _CELLS), values.high)
+        chosen = _first(wanted & (turn < _ROUNDS - 1 and spent < _CELLS), cells, values.high)
         bound = max(bound, values.high[~chosen].max(initial=-INF))
         if not chosen.any():
             break

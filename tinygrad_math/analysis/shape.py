@@ -16,7 +16,7 @@ from .algebra import derivative, is_polynomial, is_zero, simplify
 from .expressions import Expr, Z, enclose
 from .findings import Finding, Range, number, points, stretch
 from .formula import Formula, Oracle
-from .intervals import INF, Interval, Point, ceiling, floor
+from .intervals import INF, Interval, Point, ceiling, floor, is_finite
 from .pieces import Knot, Pieces, Span, samples
 from .search import NEGATIVE, NIL, POSITIVE, Zone, signs_of, zones
 from .tails import approach, growth, limit
@@ -157,7 +157,7 @@ def _throughout(p: Pieces, quality: str, fault: str) -> Finding:
     if p.holes:
         hole = stretch(outward(*p.holes[0]))
         return proved(p, False, [inside(*p.holes[0])], f"it is not defined inside {hole}")
-    for knot in sorted(p.knots, key=lambda knot: abs(knot.low)):
+    for knot in sorted(p.knots, key=lambda knot: abs(floor(knot.low))):
         if getattr(knot, quality) is False:
             what = "jumps" if knot.continuous is False else fault
             place = stretch(outward(knot.low, knot.high))
@@ -229,7 +229,7 @@ def _is_nonzero(e: Expr, span: Span) -> bool:
 def _unlike_polynomials(span: Span) -> Iterator[Point]:
     """The ends of the span at which its formula behaves as no polynomial does."""
     for end, side in ((span.low, 1), (span.high, -1)):
-        if abs(end) < INF:
+        if is_finite(end):
             if any(limit(e, end, side).infinite for e in (span.form, derivative(span.form))):
                 yield end
             continue

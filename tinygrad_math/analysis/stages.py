@@ -101,7 +101,8 @@ class _Affine(Stage):
         return np.linalg.lstsq(self.weight, (y - self.bias).T, rcond=0)[0].T
 
     def __call__(self, x: Array) -> Array:
-        return (x * self.weight if self.weight.ndim == 1 else x @ self.weight.T) + self.bias  # type: ignore[no-any-return]
+        scaled: Array = x * self.weight if self.weight.ndim == 1 else x @ self.weight.T
+        return scaled + self.bias
 
 
 def _has_full_column_rank(w: Array) -> bool:
@@ -119,7 +120,7 @@ def _has_full_column_rank(w: Array) -> bool:
 
 
 class _Elementwise(Stage):
-    """An activation, whose properties are those that all of its `provers` show on the whole line."""
+    """An activation, with the properties that all of its `provers` show on the whole line."""
 
     def __init__(self, name: str, module: nn.Module, provers: list[Prover]) -> None:
         super().__init__(name, module)
@@ -151,8 +152,8 @@ class _Elementwise(Stage):
             reach[outside] *= 2
         else:
             raise ValueError(
-                f"y asks {self.label} for the value {y[outside][0]:.9g}, which is outside its range "
-                "or where it has saturated. No input can be recovered from that."
+                f"y asks {self.label} for the value {y[outside][0]:.9g}, which is outside its "
+                "range or where it has saturated. No input can be recovered from that."
             )
         low, high = -reach, reach
         for _ in range(80 + int(math.log2(reach.max()))):

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .algebra import expand, is_zero, terms, together
+from .budget import spend
 from .expressions import (
     FUNCTIONS,
     ONE,
@@ -30,7 +31,7 @@ from .expressions import (
     rebuild,
     substitute,
 )
-from .intervals import INF, LARGEST, ZERO, Interval, Point, real_power
+from .intervals import INF, LARGEST, ZERO, Interval, Point, is_finite, real_power
 
 STARTS = 2.0 ** np.arange(2, 63)
 
@@ -129,6 +130,7 @@ class _Tail:
         if e not in self.known:
             for node in nodes(e):
                 if node not in self.known:
+                    spend(5 * len(node.parts))
                     self.known[node] = self.evaluate(node)
         return self.known[e]
 
@@ -228,11 +230,12 @@ class Value(NamedTuple):
         return (0.0, 0.0) if low <= 0 <= high and is_zero(difference) else (low, high)
 
 
-def is_regular(e: Expr, z: Point) -> bool:
-    """Whether every part of e is finite at z, so that e's limit there is its value."""
-    if abs(z) == INF:
-        return False
-    return all(np.isfinite(x.ends).all() for x in enclosures(Interval.around(z), e).values())
+def is_regular(e: Expr, z: Interval) -> bool:
+    """Whether every part of e is finite and no divisor is 0, so that e is continuous on z."""
+    values = enclosures(z, e)
+    divisors = [u for node in values if node.kind == "product" for u, n in node.parts if n < 0]
+    finite = all(np.isfinite(x.ends).all() for x in values.values())
+    return finite and all(abs(values[u]).low.all() for u in divisors)
 
 
 @functools.lru_cache(4096)
@@ -241,7 +244,7 @@ def limit(e: Expr, end: Point, side: int) -> Value:
     """Bounds on every limit point of e as z nears `end` from above (side 1) or below (side −1)."""
     if not e.varies:
         return Value.of(e)
-    if is_regular(e, end):
+    if is_finite(end) and is_regular(e, Interval.around(end)):
         return Value.of(substitute(e, end))
     scaled = approach(e, end, side)
     if heading := scaled.heading():
