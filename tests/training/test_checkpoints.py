@@ -216,6 +216,8 @@ def test_misplaced_arguments_are_named(path):
         tm.save(model, path, other)
     with pytest.raises(FileNotFoundError, match="folder"):
         tm.save(model, path / "inside")
+    with pytest.raises(FileExistsError, match="not a file"):
+        tm.save(model, path.parent)
     with pytest.raises(ValueError, match="model that exists"):
         tm.load(path, optimizer=other)
 

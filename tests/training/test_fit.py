@@ -141,6 +141,18 @@ def test_patience_without_validation_watches_the_training_loss():
     assert len(fit(made(), lr=0, shuffle=False, epochs=50, patience=2)["loss"]) == 3
 
 
+def test_a_callback_sees_each_epoch_and_can_steer_and_stop():
+    sgd = optim.SGD((model := made()).parameters(), 0.05, momentum=0.5)
+
+    def callback(history):
+        sgd.lr = 0
+        return len(history["loss"]) == 3
+
+    history = fit(model, optimizer=sgd, epochs=9, callback=callback)
+    assert history.stopped == "early" and len(history["loss"]) == 3
+    np.testing.assert_allclose(weights(model), after(1))
+
+
 def failing_at(step, error=None):
     """mse_loss, which raises or turns NaN at a step."""
     calls = iter(range(1000))
@@ -229,6 +241,7 @@ def spoiled(data, value):
         ({"batch_size": 0}, ValueError, "batch_size must be 1 or more"),
         ({"patience": 0}, ValueError, "patience must be 1 or more"),
         ({"backend": "gpu"}, ValueError, "'gpu'"),
+        ({"callback": [print]}, TypeError, "one function"),
         ({"comm": 2}, TypeError, r'pip install "\.\[mpi\]"'),
     ],
 )

@@ -5,12 +5,11 @@ from __future__ import annotations
 import collections
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from ..autodiff.arrays import Array
 from ..autodiff.effects import generator
@@ -41,11 +40,13 @@ def fit(
     progress: bool = True,
     backend: str = "auto",
     comm: Any = None,
+    callback: Callable[[History], object] | None = None,
 ) -> History:
     """Train the model to lower `loss(model(x), y)`, in batches of rows, with a compiled step.
 
     With `patience`, training stops once that many epochs have not lowered the validation loss (or,
     without `validation`, the training loss), and the model is left with its best epoch's weights.
+    `callback(history)` is called after each epoch, and stops training by returning True.
 
     An error, or a loss that is not finite, puts the model and the optimizer back to the last
     finished epoch. Such a loss, and Ctrl-C, end training with a warning and return the history.
@@ -61,6 +62,8 @@ def fit(
         measures = named(metrics, loss)
         epochs, batch_size = count("epochs", epochs, 0), count("batch_size", batch_size)
         patience = None if patience is None else count("patience", patience)
+        if callback is not None and not callable(callback):
+            raise TypeError(f"fit: callback is one function of the history, not {callback!r:.60}.")
         layout = [(x.shape, x.dtype.str, x.requires_grad) for x in run.tensors]
         team.check_agreement(
             train, model=layout, epochs=epochs, batch_size=batch_size, patience=patience
@@ -85,9 +88,9 @@ def fit(
         history = History({key: [] for key in keys})
         history.update({} if held is None else {f"val_{key}": [] for key in keys})
         run.synchronise()
-        bar = tqdm(range(epochs), unit="epoch", disable=not progress or team.rank > 0)
-        with model._in_mode(True), np.errstate(all="ignore"), closing(bar):
-            _repeat(run, epoch, bar, history, patience)
+        indices = _counting(epochs, history, shown=progress and team.rank == 0)
+        with model._in_mode(True), np.errstate(all="ignore"), closing(indices):
+            _repeat(run, epoch, indices, history, patience, callback)
         run.synchronise()
     if team.rank == 0 and history.stopped in ("diverged", "interrupted"):
         warnings.warn(_explanation(history), RuntimeWarning, stacklevel=2)
@@ -188,31 +191,47 @@ def _train(steps: Iterable[_Batch], data: Samples, order: Array) -> float:
     return total / len(order)
 
 
+def _counting(epochs: int, history: History, shown: bool) -> Generator[int]:
+    """The epochs' indices, with a bar that shows the latest figures."""
+    if not shown:
+        yield from range(epochs)
+        return
+    from tqdm import tqdm  # even a disabled bar would start a thread
+
+    with tqdm(total=epochs, unit="epoch") as bar:
+        for index in range(epochs):
+            try:
+                yield index
+            finally:
+                bar.set_postfix({key: x[-1] for key, x in history.items() if x}, refresh=False)
+                bar.update(len(history["loss"]) - bar.n)
+
+
 def _repeat(
     run: _Run,
     epoch: Callable[[], dict[str, float] | None],
-    bar: tqdm[int],
+    indices: Iterable[int],
     history: History,
     patience: int | None,
+    callback: Callable[[History], object] | None,
 ) -> None:
     """Run the epochs into `history`, and leave the right weights."""
     watched = history.get("val_loss", history["loss"])
     last = best = run.snapshot()
     try:
-        for index in bar:
+        for index in indices:
             if (figures := epoch()) is None:
                 history.stopped = "diverged"
                 break
             last = run.snapshot()
             for name, value in figures.items():
                 history[name].append(value)
-            if not bar.disable:
-                bar.set_postfix(figures, refresh=False)
             if patience is None:
                 best = last
             elif history.best_epoch is None or watched[-1] < watched[history.best_epoch]:
                 history.best_epoch, best = index, last
-            elif index - history.best_epoch >= patience:
+            stalled = patience is not None and index - (history.best_epoch or 0) >= patience
+            if run.team.from_first(bool(callback and callback(history))) or stalled:
                 history.stopped = "early"
                 break
     except KeyboardInterrupt:

@@ -31,14 +31,20 @@ def checksum(header: Mapping[str, Any], tensors: Mapping[str, Array]) -> str:
 
 
 def write(path: Path, header: Mapping[str, Any], tensors: Mapping[str, Array]) -> None:
-    path = path.resolve()  # a link stays a link
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save {path}, as its folder does not exist. Create it.")
     header = {"version": VERSION, **header}
     # safetensors takes an array's memory as it lies, so it must be in C order.
     tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     metadata = json.dumps({**header, "sha256": checksum(header, tensors)})
-    content = safetensors.numpy.save(tensors, {KEY: metadata})
+    write_whole(path, safetensors.numpy.save(tensors, {KEY: metadata}))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replace the file in one step, so that an interruption leaves the old one."""
+    path = path.resolve()  # a link stays a link
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {path}, as its folder does not exist. Create it.")
+    if path.exists() and not path.is_file():
+        raise FileExistsError(f"Cannot save to {path}, which is not a file. Give a file's name.")
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
