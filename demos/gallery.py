@@ -114,7 +114,7 @@ def plots(quick):
     x, y = make_moons(400, noise=0.18, random_state=0)
     model = nn.MLP([2, 16, 16, 2], activation="tanh")
     watch = {"validation": (x[200:], y[200:]), "metrics": [F.accuracy]}
-    history = train(model, x[:200], y[:200], lr=0.005, epochs=3 if quick else 120, **watch)
+    history = train(model, x[:200], y[:200], lr=0.005, epochs=3 if quick else 90, **watch)
     tm.plot.decision_boundary(model, x[:200], y[:200], ax=axes[0, 1]).set_title("decision_boundary")
 
     paths = {
@@ -133,6 +133,7 @@ def photograph(page, step, path):
     flags += ["no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         flags += [f"user-data-dir={profile}", "window-size=1280,640", "virtual-time-budget=1000"]
+        flags += ["force-device-scale-factor=1.25"]
         command = ["chromium", *(f"--{flag}" for flag in flags), f"--screenshot={path.resolve()}"]
         address = f"{page.resolve().as_uri()}#{step}"
         subprocess.run([*command, address], check=True, capture_output=True, timeout=50)
@@ -158,7 +159,7 @@ def main(quick=False, out=Path("out")):
 
     for path in paths:  # a palette makes the files a third of the size
         with Image.open(path) as image:
-            small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=0)
+            small = image.convert("RGB").quantize(256, Image.Quantize.MEDIANCUT, dither=0)
         small.save(path)
     print(f"wrote {len(paths)} pictures and {page.name} to {out}")
     return {"pictures": paths, "page": page}

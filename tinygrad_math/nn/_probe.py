@@ -13,7 +13,7 @@ import numpy as np
 
 from ..autodiff import effects
 from ..autodiff.arrays import Array, Shape
-from ..autodiff.mode import using
+from ..autodiff.mode import MODE, using
 from ..autodiff.tensor import Tensor, TensorLike, as_tensor, tick, wrap
 from ..autodiff.walk import ancestors, pull_back
 from .module import Module
@@ -74,6 +74,8 @@ class Probe:
 @contextmanager
 def undisturbed(model: object) -> Iterator[None]:
     """Undo what a block does to the random streams and, if `model` is a Module, to its state."""
+    if tape := MODE.get().tape:
+        tape.escaped("Drawing or measuring")
     with ExitStack() as undo, using(tape=None, anomaly=False):
         bits = effects.generator().bit_generator
         undo.callback(setattr, bits, "state", bits.state)

@@ -20,17 +20,10 @@ from ..autodiff.walk import pull_back
 from ..nn._probe import rewired, undisturbed
 from . import _notation as notation
 from ._labels import counted, dimensions, number, shown
-from ._operations import (
-    LARGEST,
-    Scene,
-    check_options,
-    draw_operations,
-    is_constant,
-    summary,
-    survey,
-)
+from ._operations import draw_operations, summary
 from ._outline import Box, Fold
 from ._render import render
+from ._scene import LARGEST, Scene, check_options, is_constant, survey
 from ._style import GRADIENT
 
 _LINES = 8  # the most operands that one step spells out
@@ -73,7 +66,7 @@ def draw_backward(
                 "A leaf was updated after this loss was computed, so its backward pass cannot be "
                 "retraced. Draw it before the optimizer's step, or compute the loss again."
             )
-        if not scene.exact:
+        if scene.too_large:
             raise ValueError(
                 f"draw_backward steps through at most {LARGEST:,} ops, and this graph has "
                 f"{len(scene.inner):,}. Draw a smaller case, or use tm.draw."

@@ -17,8 +17,9 @@ from ..nn._probe import undisturbed
 from ._layers import draw_layers
 from ._network import read
 from ._neurons import draw_neurons
-from ._operations import check_options, draw_operations, survey
+from ._operations import draw_operations
 from ._render import FORMATS, write
+from ._scene import check_options, survey
 
 # The first view of each kind is its default.
 _VIEWS = {

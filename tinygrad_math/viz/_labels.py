@@ -11,7 +11,7 @@ from ..autodiff.arrays import Shape
 from ._style import INK, MUTED, ORANGE, PURPLE, VERMILION, tint
 
 VANISHING = 1e-6
-EXPLODING = 1e4
+EXPLODING = 1e3
 LONGEST = 120
 
 ALARMS = {

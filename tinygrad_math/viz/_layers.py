@@ -23,6 +23,7 @@ from ._labels import (
     dimensions,
     extent,
     number,
+    shown,
     table,
     text,
 )
@@ -73,7 +74,7 @@ def draw_layers(
         rows = [_Row(start, INPUT), *rows]
         links = {(a + 1, b + 1) for a, b in links}
     total = sum(p.size for p in model.parameters())
-    lines = [f"{type(model).__name__}: {counted(total, 'parameter')}"]
+    lines = [f"{shown(type(model).__name__)}: {counted(total, 'parameter')}"]
     lines[0] += f", loss {number(run.loss)}" if run and run.loss is not None else ""
     lines += _key(rows, stored) if run or stored else []
     lines += (
@@ -133,7 +134,7 @@ def _listed(model: Module) -> Iterator[Layer]:
 
 def _in_order(module: Module, path: str) -> list[tuple[str, Module]]:
     """The layers of nested Sequentials, a shared one at each of its places."""
-    if not isinstance(module, Sequential):
+    if not isinstance(module, Sequential) or not len(module):
         return [(path, module)]
     paths = (f"{path}.{i}" if path else str(i) for i in range(len(module)))
     return [step for p, layer in zip(paths, module, strict=True) for step in _in_order(layer, p)]

@@ -19,6 +19,8 @@ _T = TypeVar("_T")
 
 _WHOLE, _ROWS = 10, 8  # by default, a column of more than 10 neurons shows 8
 _COLUMNS = 7
+_SMALL = tint(INK, 0.85)
+_ARROWS = 8000  # the most that draw in good time
 _LABELLED = 16  # the most arrows between two columns that have room for their numbers
 
 
@@ -53,19 +55,19 @@ class _Layout:
 def draw_neurons(columns: list[list[Unit]], max_nodes: int | None) -> Picture:
     grid = _elided(columns, max_nodes)
     column_of = {u: k for k, column in enumerate(grid) for u in column if isinstance(u, Unit)}
-    arrows = [
-        _Arrow(a, b, float(b.weights[i]), _grad(b, i))
-        for b in column_of
-        for a in column_of
-        if (i := b.sources.get(a.name)) is not None
-    ]
+    drawn = {unit.name: unit for unit in column_of}
+    pairs = [(drawn[a], b, i) for b in column_of for a, i in b.sources.items() if a in drawn]
+    if len(pairs) > _ARROWS:
+        return draw_neurons(columns, len(drawn) * 2 // 3)
+    arrows = [_Arrow(a, b, float(b.weights[i]), _grad(b, i)) for a, b, i in pairs]
     crossing = np.zeros(len(grid), int)
     for arrow in arrows:
         crossing[column_of[arrow.source] : column_of[arrow.target]] += 1
-    labelled = crossing.max() <= _LABELLED
+    labelled = crossing.max() <= _LABELLED and len(arrows) <= _LABELLED * _COLUMNS
     graded = any(arrow.grad is not None for arrow in arrows)
     gaps = (80 + 50 * graded + (22 + 10 * graded) * crossing) if labelled else [230] * len(grid)
-    layout = _lay_out(grid, list(gaps), (34 + 30 * graded + 3 * crossing.max()) if labelled else 8)
+    spacing = (34 + 30 * graded + 3 * crossing.max()) if labelled else 7
+    layout = _lay_out(grid, list(gaps), spacing, labelled)
 
     values = [(a.grad or 0.0) if graded and not labelled else a.weight for a in arrows]
     scale = max((abs(value) for value in values if math.isfinite(value)), default=0) or 1
@@ -86,7 +88,7 @@ def draw_neurons(columns: list[list[Unit]], max_nodes: int | None) -> Picture:
                 width=f"{layout.radii[unit].real / 36:.3f}",
                 height=f"{layout.radii[unit].imag / 36:.3f}",
                 style="filled",
-                fillcolor=OUTPUT if unit.is_output else "white" if unit.sources else INPUT,
+                fillcolor=_fill(unit, units),
                 color=MUTED,
                 penwidth="1.2",
                 tooltip=" ",
@@ -95,7 +97,12 @@ def draw_neurons(columns: list[list[Unit]], max_nodes: int | None) -> Picture:
     for i, (point, label) in enumerate(layout.notes):
         picture.node(f"t{i}", f"<{label}>", pos=position(point), tooltip=" ")
 
-    curves = [_route(arrow, layout, labelled) for arrow in arrows]
+    curves = [
+        _route(a, layout)
+        if labelled
+        else _thread(a, layout, column_of[a.target] - column_of[a.source])
+        for a in arrows
+    ]
     for i in np.argsort(np.abs(values), kind="stable"):  # the strongest on top
         arrow, share = arrows[i], min(1, abs(values[i]) / scale)
         pen = 0.9 + 2.8 * share if labelled else 0.4 + 2.2 * share
@@ -131,6 +138,14 @@ def _colour(value: float) -> str:
     return BLUE if value > 0 else VERMILION if value < 0 else LINE if value == 0 else INK
 
 
+def _fill(unit: Unit, column: list[Unit]) -> str:
+    """By its state against the largest in its column, or else by its role."""
+    if unit.state is None:
+        return OUTPUT if unit.is_output else "white" if unit.sources else INPUT
+    sizes = [abs(other.state) for other in column if other.state and math.isfinite(other.state)]
+    return tint(_colour(unit.state), 0.3 * min(1, abs(unit.state) / max(sizes, default=1)))
+
+
 def _ends(items: list[_T], most: int) -> tuple[list[_T], list[_T], list[_T]]:
     """The first few, those to hide and the last few."""
     if len(items) <= most:
@@ -161,13 +176,13 @@ def _lines(unit: Unit, column: list[Unit]) -> list[tuple[str, str, float, bool]]
     """What is written inside a neuron: the words, their colour, their size, and whether bold."""
     lines = [(unit.name, INK, 12.0, True)]
     if any(other.function != unit.function for other in column):
-        lines.append((unit.function, MUTED, 10, False))
+        lines.append((unit.function, _SMALL, 10, False))
     if unit.state is not None:
         lines.append((number(unit.state), INK, 13, False))
     if unit.bias is not None:
-        lines.append((f"b = {number(unit.bias)}", MUTED, 10, False))
+        lines.append((f"b = {number(unit.bias)}", _SMALL, 10, False))
     if unit.bias_grad is not None:
-        lines.append((f"∇ {number(unit.bias_grad)}", MUTED, 10, False))
+        lines.append((f"∇ {number(unit.bias_grad)}", _SMALL, 10, False))
     return lines
 
 
@@ -184,18 +199,24 @@ def _radius(lines: list[tuple[str, str, float, bool]]) -> float:
     return max(math.hypot(w / 2, max(reach[i : i + 2]) - 2) for i, (w, _) in enumerate(sizes)) + 2
 
 
-def _lay_out(grid: list[list[Unit | str]], gaps: list[float], spacing: float) -> _Layout:
+def _lay_out(
+    grid: list[list[Unit | str]], gaps: list[float], spacing: float, roomy: bool
+) -> _Layout:
     columns = [[unit for unit in column if isinstance(unit, Unit)] for column in grid]
     needs = {unit: _lines(unit, column) for column in columns for unit in column}
     # Circles of one size, but a column with a long name is widened instead of all being grown.
     short = [[(_narrow(lines[0][0]), *lines[0][1:]), *lines[1:]] for lines in needs.values()]
-    height = max(24, *map(_radius, short))
+    least = height = max(24, *map(_radius, short))
+    if not roomy:  # flatter, to fit more in a column
+        tallest = max(sum(extent(line[0], line[2])[1] for line in lines) for lines in short)
+        height = min(least, max(20, tallest / 2 + 7))
+        least *= 1.1 if height < least else 1
     pitch = 2 * height + spacing
     top = (max(map(len, grid)) - 1) / 2 * pitch + height + 20
     layout, x = _Layout({}, {}, []), 0.0
     for column, units, gap in zip(grid, columns, gaps, strict=True):
         width = max([_radius(needs[unit]) for unit in units], default=20)
-        width = height if width <= height else 1.1 * width
+        width = least if width <= least else 1.1 * width
         functions = {unit.function for unit in units}
         heading = functions.pop().replace(" → ", "\n→ ") if len(functions) == 1 else ""
         half = max(width, extent(heading, 13)[0] / 2 - 40)
@@ -218,19 +239,24 @@ def _narrow(name: str) -> str:
     return "\n".join(line[:6] for line in name.split("\n"))
 
 
-def _route(arrow: _Arrow, layout: _Layout, spread: bool) -> Array:
-    """The straightest curve from rim to rim that passes through no other neuron.
+def _thread(arrow: _Arrow, layout: _Layout, columns: int) -> Array:
+    """One of many lines, which all meet a neuron at one point so as not to cut its neighbours."""
+    start = layout.centres[arrow.source] + layout.radii[arrow.source].real
+    end = layout.centres[arrow.target] - layout.radii[arrow.target].real
+    bend = 40j if columns > 1 else 0
+    return np.array([start, (2 * start + end) / 3 + bend, (start + 2 * end) / 3 + bend, end])
 
-    Unless `spread`, all lines meet a neuron at one point, or steep ones would cut its neighbours.
-    """
+
+def _route(arrow: _Arrow, layout: _Layout) -> Array:
+    """The straightest curve from rim to rim that passes through no other neuron."""
     a, b = layout.centres[arrow.source], layout.centres[arrow.target]
     between = [unit for unit, c in layout.centres.items() if a.real < c.real < b.real]
     outward = 1j if (a + b).imag >= 0 else -1j
     best, best_room = np.array([]), -1.0
     for bend in (0, *(side * size for size in range(15, 330, 15) for side in (1, -1))):
         first, second = (a + share * (b - a) + bend * outward for share in (1 / 3, 2 / 3))
-        start = layout.rim(arrow.source, first if spread else a + 1)
-        end = layout.rim(arrow.target, second if spread else b - 1)
+        start = layout.rim(arrow.source, first)
+        end = layout.rim(arrow.target, second)
         if not bend:
             first, second = (start + share * (end - start) for share in (1 / 3, 2 / 3))
         curve = np.array([start, first, second, end])
@@ -277,11 +303,11 @@ def _label_places(arrows: list[_Arrow], curves: list[Array], layout: _Layout) ->
 def _caption(columns: list[list[Unit]], drawn: list[Unit], arrows: int, graded: bool) -> list[str]:
     lines = []
     keys = {
-        "the large number is its state": any(unit.state is not None for unit in drawn),
+        "the shade and large number are its state": any(unit.state is not None for unit in drawn),
         "b is its bias": any(unit.bias is not None for unit in drawn),
     }
     if parts := [words for words, used in keys.items() if used]:
-        lines.append(f"In a neuron, {' and '.join(parts)}.")
+        lines.append(f"In a neuron, {', and '.join(parts)}.")
         lines[-1] += " ∇ marks a gradient." if graded else ""
     units = [unit for column in columns for unit in column]
     if len(drawn) < len(units):

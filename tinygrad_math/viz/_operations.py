@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
 import graphviz
@@ -13,9 +12,8 @@ import numpy as np
 from ..autodiff.mode import Scope
 from ..autodiff.products import linear
 from ..autodiff.tensor import Tensor
-from ..autodiff.walk import ancestors, local_derivatives, pull_back
+from ..nn import Activation, Module, Parameter
 from ..nn._probe import norm
-from ..nn.module import Module, Parameter
 from . import _notation as notation
 from ._labels import (
     ALARMS,
@@ -30,107 +28,12 @@ from ._labels import (
     table,
     text,
 )
-from ._outline import NEAT, Box, Edge, Fold, Outline, outline, peak
+from ._outline import NEAT, Box, Edge, Fold, peak
 from ._render import Picture, blank
+from ._scene import Scene, calls_of, is_constant, stored_grad
 from ._style import GRADIENT, INK, INPUT, LINE, MUTED, OUTPUT, PALE, PARAMETER, tint
 
-LARGEST = 150_000
-"""The most ops that a picture differentiates for itself, which takes a backward pass's time."""
-
 _ACROSS = 8  # the most ranks after the first that read well from left to right on a page
-
-
-@dataclass
-class Scene:
-    """All that the picture of a tensor shows."""
-
-    root: Tensor
-    inner: list[Tensor]
-    outline: Outline
-    grads: dict[Tensor, Any]
-    sizes: dict[Tensor, float]
-    """The largest magnitude in each gradient."""
-    exact: bool
-    """Whether `grads` is ∂root/∂node. If not, it is what `backward` left in `.grad`."""
-    slopes: dict[Edge, float]
-    changed: set[Tensor]
-    """The leaves that have been assigned to since an op used them."""
-    names: dict[int, str]
-    """The names of tensors and modules, by their id."""
-    targets: set[Tensor]
-    """The data that a loss compares with."""
-    aliases: dict[Tensor, str] = field(default_factory=dict)
-    """Names made up for nodes that have none, where a text must refer to them."""
-
-
-def check_options(max_nodes: int | None, direction: str | None) -> None:
-    if max_nodes is not None and not (isinstance(max_nodes, int | np.integer) and max_nodes >= 3):
-        raise ValueError(f"max_nodes must be a whole number, 3 or more, not {max_nodes!r}.")
-    if direction not in (None, "LR", "TB"):
-        raise ValueError(f'direction is "LR" (across) or "TB" (down), not {direction!r}.')
-
-
-def survey(root: Tensor, gradients: bool, max_nodes: int | None) -> Scene:
-    """Read the graph, and differentiate it on the side."""
-    inner, leaves = ancestors(root)
-    changed = {x for node in inner for x in node.inputs if x._stamp > node._stamp}
-    nodes = [x for x in (*inner, *leaves) if x._needs_grad] if gradients else []
-    exact = bool(inner and nodes) and root.size == 1 and not changed and len(inner) <= LARGEST
-    if exact:
-        found = pull_back(root, nodes, None, False)
-        grads = {x: g._data for x, g in zip(nodes, found, strict=True)}
-    else:
-        grads = {x: _stored(x) for x in nodes if x._grad is not None}
-    sizes = {x: peak(g) for x, g in grads.items()}
-    drawn = outline(root, inner, sizes, max_nodes)
-    slopes = _slopes(drawn, changed) if gradients else {}
-    losses = [box for box in drawn.boxes if isinstance(box, Tensor) and notation.is_loss(box)]
-    targets = {x for node in losses for x in node.inputs[1:] if x.ndim and not x._needs_grad}
-    return Scene(root, inner, drawn, grads, sizes, exact, slopes, changed, _names(drawn), targets)
-
-
-def _stored(x: Tensor) -> Any:
-    return x._grad._data if isinstance(x._grad, Tensor) else np.asarray(x._grad)
-
-
-def _slopes(drawn: Outline, changed: set[Tensor]) -> dict[Edge, float]:
-    """The local derivative on each edge from one number to one number."""
-    local: dict[Tensor, list[Tensor | None]] = {}
-    slopes = {}
-    for edge in drawn.edges:
-        node = edge.target
-        if isinstance(node, Fold) or edge.operand is None or not changed.isdisjoint(node.inputs):
-            continue
-        if node.size == 1 and all(x.size == 1 for x in node.inputs):
-            if node not in local:
-                local[node] = local_derivatives(node)
-            if (slope := local[node][edge.operand]) is not None:
-                slopes[edge] = slope.item()
-    return slopes
-
-
-def _calls(node: Box) -> list[Scope]:
-    """The module calls that made the node, outermost first."""
-    calls = []
-    scope = node._scope if isinstance(node, Tensor) and node.op else None
-    while scope is not None:
-        calls.append(scope)
-        scope = scope.parent
-    return calls[::-1]
-
-
-def _names(drawn: Outline) -> dict[int, str]:
-    models = {id(call.module): call.module for box in drawn.boxes for call in _calls(box)[:1]}
-    names: dict[int, str] = {}
-    for model in models.values():
-        for path, member in model._members() if isinstance(model, Module) else ():
-            names.setdefault(id(member), path)
-    return names | {id(x): x.name for x in drawn.boxes if isinstance(x, Tensor) and x.name}
-
-
-def is_constant(scene: Scene, x: Tensor) -> bool:
-    """Whether x is a bare number, such as the 2 of 2 * w."""
-    return not (x.ndim or x._needs_grad or id(x) in scene.names or x is scene.root)
 
 
 def draw_operations(scene: Scene, direction: str | None) -> Picture:
@@ -147,7 +50,7 @@ def draw_operations(scene: Scene, direction: str | None) -> Picture:
     if scene.outline.span() > NEAT:
         picture.graph_attr.update(splines="line", nslimit="1", mclimit="0.2")
     ids = {box: f"n{i}" for i, box in enumerate(boxes)}
-    _add_grouped(picture, scene, ids, _homes(scene), 0)
+    _add_grouped(picture, scene, ids, _homes(scene, direction), 0)
     for i, edge in enumerate(edges):
         ends, style = [ids[edge.source], ids[edge.target]], {"id": f"e{i}", "tooltip": " "}
         if uses[edge.source] == 1 and _flanks(scene, edge):
@@ -175,15 +78,13 @@ def _flanks(scene: Scene, edge: Edge) -> bool:
 
 
 def _edge_words(scene: Scene, edge: Edge) -> list[str]:
-    words = []
+    words = [text(f"× {number(scene.slopes[edge])}", GRADIENT)] if edge in scene.slopes else []
     if isinstance(edge.target, Tensor):
         if edge.operand is None:
             uses = sum(scene.outline.box_of[x] is edge.source for x in edge.target.inputs)
             words.append(text(counted(uses, "operand"), MUTED, 11))
         elif mark := notation.operand_mark(edge.target, edge.operand):
             words.append(text(mark, MUTED, 12))
-    if edge in scene.slopes:
-        words.append(text(f"× {number(scene.slopes[edge])}", GRADIENT, 12))
     return words
 
 
@@ -195,14 +96,23 @@ def _direction(scene: Scene) -> str:
     return "LR" if len(breadths) - 1 <= max(across, *breadths.values()) else "TB"
 
 
-def _homes(scene: Scene) -> dict[Box, list[Scope]]:
-    """The frames around each box. A parameter or a constant joins the op that first uses it."""
-    homes = {box: _calls(box) for box in scene.outline.boxes}
-    for edge in reversed(scene.outline.edges):
-        x = edge.source
-        if isinstance(x, Tensor) and x.op is None:
-            owned = id(x) in scene.names and (isinstance(x, Parameter) or not x.name)
-            homes[x] = homes[edge.target] if owned or is_constant(scene, x) else []
+def _homes(scene: Scene, direction: str) -> dict[Box, list[Scope]]:
+    """The frames around each box. A parameter joins the op that first uses it."""
+    homes = {box: calls_of(box) for box in scene.outline.boxes}
+    members = Counter(call for calls in homes.values() for call in calls)
+    for calls in homes.values() if direction == "TB" else ():
+        if calls and members[calls[-1]] == 1 and isinstance(calls[-1].module, Activation):
+            calls.pop()  # its arrow would run through the title, which only repeats the op's
+    readers: dict[Box, list[list[Scope]]] = {}
+    for edge in scene.outline.edges:
+        readers.setdefault(edge.source, []).append(homes[edge.target])
+    for x, places in readers.items():
+        if isinstance(x, Fold) or x.op:
+            continue
+        if id(x) in scene.names and (isinstance(x, Parameter) or not x.name):
+            homes[x] = places[0]
+        elif is_constant(scene, x):
+            homes[x] = [call for call in places[0] if all(call in place for place in places)]
     return homes
 
 
@@ -221,7 +131,7 @@ def _add_grouped(
             label = _fold_label(scene, box) if isinstance(box, Fold) else _label(scene, box)
             graph.node(ids[box], f"<{label}>", id=ids[box], tooltip=" ")
     for call, members in groups.items():
-        path, kind = scene.names.get(id(call.module)), type(call.module).__name__
+        path, kind = _frame_name(scene, call), type(call.module).__name__
         words = [text(path, INK, 11, bold=True)] if path else []
         frame = graphviz.Digraph(f"cluster_{depth}_{ids[next(iter(members))]}")
         frame.attr(
@@ -233,6 +143,14 @@ def _add_grouped(
         )
         _add_grouped(frame, scene, ids, members, depth + 1)
         graph.subgraph(frame)
+
+
+def _frame_name(scene: Scene, call: Scope) -> str | None:
+    """What the calling module calls it, since one that is shared has a name in each place."""
+    caller = call.parent.module if call.parent else None
+    children = caller._children() if isinstance(caller, Module) else {}
+    names = [path for path, child in children.items() if child is call.module]
+    return " / ".join(names) or scene.names.get(id(call.module))
 
 
 def _label(scene: Scene, x: Tensor) -> str:
@@ -250,7 +168,7 @@ def _label(scene: Scene, x: Tensor) -> str:
     if x.op or not name:
         words.append(text(kind, MUTED if name else INK, 13, bold=bool(x.op and not name)))
     heading = text("  ").join(words)
-    rows = [cell(heading, colspan=3, bgcolor=OUTPUT if x is scene.root else fill, cellpadding=3)]
+    rows = [cell(heading, colspan=2, bgcolor=OUTPUT if x is scene.root else fill, cellpadding=3)]
     if x.ndim:
         rows.append(_row("shape", text(dimensions(x.shape))))
     finite = math.isfinite(peak(x._data))
@@ -259,8 +177,8 @@ def _label(scene: Scene, x: Tensor) -> str:
     if x in scene.grads:
         g = scene.grads[x]
         rows.append(_row("grad", _values(g, GRADIENT)))
-        if x.op is None and x._grad is not None and not _close(_stored(x), g):
-            rows.append(_row(".grad", _values(_stored(x), MUTED)))
+        if x.op is None and x._grad is not None and not _close(stored_grad(x), g):
+            rows.append(_row(".grad", _values(stored_grad(x), MUTED)))
         if word := alarm(scene.sizes[x]):
             rows.append(_banner(f"grad {word}" if word == "not finite" else word, word))
     return table(rows, border=1, color=LINE, bgcolor="white", cellpadding=2)
@@ -271,12 +189,11 @@ def _close(a: Any, b: Any) -> bool:
 
 
 def _row(key: str, content: str) -> str:
-    gap = cell(width=2, cellpadding=0)  # a browser may set text wider than Graphviz measured it
-    return cell(text(key, MUTED, 10), align="left") + cell(content, align="right") + gap
+    return cell(text(key, MUTED, 10), align="left") + cell(content, align="right", cellpadding=3)
 
 
 def _banner(words: str, kind: str) -> str:
-    return cell(text(words, size=11, bold=True), colspan=3, bgcolor=ALARMS[kind])
+    return cell(text(words, size=11, bold=True), colspan=2, bgcolor=ALARMS[kind])
 
 
 def _element(value: Any) -> str:
@@ -308,8 +225,9 @@ def _values(value: Any, colour: str) -> str:
 
 
 def _fold_label(scene: Scene, fold: Fold) -> str:
-    heading = counted(len(fold.ops), "op") if fold.ops else counted(len(fold.leaves), *_LEAF)
-    rows = [cell(text(f"{heading} hidden", size=13, bold=True), colspan=3, cellpadding=3)]
+    leaves = counted(len(fold.leaves), "leaf", "leaves")
+    heading = counted(len(fold.ops), "op") if fold.ops else leaves
+    rows = [cell(text(f"{heading} hidden", size=13, bold=True), colspan=2, cellpadding=3)]
     kinds = Counter(node.op.name for node in fold.ops if node.op).most_common()
     if len(kinds) > 5:
         kinds[4:] = [("others", sum(count for _, count in kinds[4:]))]
@@ -321,9 +239,6 @@ def _fold_label(scene: Scene, fold: Fold) -> str:
     alarms = Counter(map(alarm, sizes))
     rows += [_banner(f"{alarms[word]:,} {word}", word) for word in ALARMS if alarms[word]]
     return table(rows, border=1, color=MUTED, bgcolor="white", cellpadding=2, style="dashed")
-
-
-_LEAF = ("leaf", "leaves")
 
 
 def _caption(scene: Scene) -> list[str]:
@@ -339,10 +254,11 @@ def _caption(scene: Scene) -> list[str]:
             lines.append("multiply them along a path, and add where paths meet.")
     elif scene.grads:
         lines.append("grad is what backward left in .grad.")
-    elif len(scene.inner) > LARGEST:
+    elif scene.too_large:
         lines.append("This graph is too large to differentiate here. Call backward for gradients.")
     elif not scene.inner and not scene.root._needs_grad:
-        lines += ["This tensor has no graph: it was made under no_grad or by jit,", _NO_GRAPH]
+        lines.append("This tensor has no graph: it was made under no_grad or by jit,")
+        lines.append("or from nothing that requires a gradient.")
     if scene.changed:
         lines.append("“now” marks a leaf that has been updated since this graph was computed.")
     lines += alarm_key(map(alarm, scene.sizes.values()), "the largest |grad|")
@@ -350,6 +266,3 @@ def _caption(scene: Scene) -> list[str]:
         total = len(scene.outline.box_of)
         lines.append(f"{hidden:,} of {total:,} nodes are hidden. max_nodes= shows more.")
     return lines
-
-
-_NO_GRAPH = "or from nothing that requires a gradient."

@@ -88,11 +88,12 @@ def outline(
 def _choose(inner: list[Tensor], trouble: list[Tensor], ops: int, boxes: int) -> set[Tensor]:
     """The nodes to draw: the output, the trouble, and ops from each end in turn, with leaves."""
     root, room = inner[-1], boxes - 1
+    apart = set(trouble) - {root}  # each may cut a fold in two
     ends = itertools.chain.from_iterable(zip(reversed(inner), inner, strict=True))
     kept: set[Tensor] = set()
     for node in dict.fromkeys([root, *trouble, *itertools.islice(ends, ops)]):
         leaves = [x for x in dict.fromkeys(node.inputs) if x.op is None and x not in kept]
-        room -= 2 if node is not root and node in trouble else 1  # it may cut a fold in two
+        room -= 2 if node in apart else 1
         if len(leaves) > min(room, 6):
             room -= 1
             leaves = leaves[: min(room, 4)]

@@ -43,10 +43,11 @@ def activation(
     z = Tensor(np.linspace(*domain, 1601), requires_grad=True)
     with undisturbed(module), using(grad=True), np.errstate(all="ignore"):
         curves = [as_tensor(module.eval()(z))]
-        if curves[0].shape != z.shape:
+        whole, part = curves[0].numpy(), as_tensor(module(z[1::3])).numpy()
+        if whole.shape != z.shape or not np.allclose(part, whole[1::3], equal_nan=True):
             raise ValueError(
-                f"An activation maps each number to a number, but this one turned shape {z.shape} "
-                f"into {curves[0].shape}."
+                "This function has no curve, since it does not act on each number alone. To see "
+                "softmax, plot one output: lambda z: F.softmax(tm.stack([z, 0 * z], -1))[:, 0]."
             )
         for _ in range(order):
             curves += gradients(curves[-1].sum(), z, create_graph=True)
@@ -110,8 +111,11 @@ def decision_boundary(
         raise ValueError(f"y has {len(classes)} different labels; at most 20 can be told apart.")
     us, vs = (np.linspace(*_padded(column, 0.2), resolution) for column in points.T)
     grid = np.stack(np.meshgrid(us, vs), axis=-1).reshape(-1, 2)
+    predict = getattr(model, "predict", model)
+    if hasattr(model, "decision_function") and len(classes) == 2:  # labels alone give a staircase
+        predict, threshold = model.decision_function, threshold or 0.0
     with undisturbed(model), no_grad():
-        output = _plain_array(getattr(model, "predict", model)(np.concatenate([points, grid])))
+        output = _plain_array(predict(np.concatenate([points, grid])))
     scores, classes, level = _class_scores(output, len(points), classes, threshold)
     scores = scores[len(points) :].reshape(resolution, resolution, -1)
 
