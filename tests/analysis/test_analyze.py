@@ -69,7 +69,6 @@ def test_the_table_of_activations(phi, monotonic, values, lipschitz, fixed, stee
     assert_places(settled(r.steep_regions), steep)
 
 
-QUALITIES = ["continuous", "differentiable", "injective", "bounded", "odd", "polynomial", "contraction", "preserves_direction", "gradient_preserving", "universal"]
 SMOOTH = "continuous differentiable universal"
 
 
@@ -106,7 +105,7 @@ def test_every_field_is_proved_on_the_whole_line(phi, has, kinks, jumps):
     r = report(phi)
     for finding in vars(r).values():
         assert not isinstance(finding, Finding) or settled(finding) is not None
-    assert {name for name in QUALITIES if getattr(r, name).value} == set(has.split())
+    assert {name for name, x in vars(r).items() if getattr(x, "value", 0) is True} == {*has.split()}
     assert_places(r.kinks.value, kinks)
     assert_places(r.jumps.value, jumps)
 
@@ -202,6 +201,7 @@ def test_functions_that_only_look_monotonic(phi):
         (lambda z: tm.sqrt(1 + z * z), "contraction", False),
         (lambda z: z + (F.step(z) - z).detach(), "monotonic", WEAK),
         (lambda z: 3.0, "monotonic", "constant"),
+        (lambda z: tm.where(z > 0, tm.sin(tm.minimum(z, 1)), 0), "fixed_points", [(0, 0)]),
     ],
 )
 def test_awkward_functions(phi, field, value):
@@ -236,6 +236,12 @@ def test_a_finding_falls_back_to_a_domain_on_which_it_can_be_settled():
     growing = analyze(lambda z: z * tm.sin(z) / 1000)
     assert growing.lipschitz.domain == (-256, 256) and growing.lipschitz.value[1] < 1
     assert growing.bounded.value is not True and growing.contraction.value is not True
+
+
+def test_a_function_that_oscillates_without_end_exhausts_the_search(monkeypatch):
+    monkeypatch.setattr("tinygrad_math.analysis.prover._WORK", 3000)
+    found = analyze(lambda z: tm.cos(tm.tan(z)), (-2, 2)).monotonic
+    assert found.status == "unknown" and "narrower domain" in found.reason
 
 
 def test_a_given_domain_is_closed_and_kept():

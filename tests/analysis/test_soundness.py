@@ -92,6 +92,7 @@ class Judge:
             assert k < 1
         self.rule_on_direction()
         self.rule_on_places()
+        self.rule_on_witnesses()
         for finding in (r.continuous, r.differentiable, r.bounded, r.injective, r.odd):
             if finding.value:
                 self.each(finding, self.is_defined)
@@ -105,6 +106,42 @@ class Judge:
             self.each(r.odd, lambda z: f(z) != -f(-z), [mpf(r.odd.witness[0])])
         if r.polynomial.value:
             self.each(r.polynomial, lambda z: abs(difference(f, z, 30)) < 1e-200, [mpf(0.5)])
+
+    def rule_on_witnesses(self):
+        """A refutation must be borne out at, or on the way to, the place that it names."""
+        r, f = self.report, self.f
+
+        def beside(z):
+            near = [mpmath.sign(z) * 10**12] if math.isinf(z) else [z - STEP, z, z + STEP]
+            return [mpf(x) for x in near if r.domain[0] < x < r.domain[1] and self.is_defined(x)]
+
+        def confirm(finding, check):
+            if finding.value is False and len(finding.witness) == 1:
+                self.each(finding, check, [mpf(finding.witness[0])])
+
+        def is_exact(z):  # else the place is a fraction, and the witness only its nearest float
+            return math.isinf(z) or z * 2**20 % 1 == 0
+
+        confirm(r.continuous, lambda z: not is_exact(z) or not self.is_defined(z) or self.parts(z))
+        confirm(r.bounded, lambda z: not is_exact(z) or max(abs(f(x)) for x in beside(z)) > 3)
+        if r.continuous.value and r.lipschitz.value[0] < math.inf:
+            confirm(
+                r.contraction,
+                lambda z: (
+                    not is_exact(z)
+                    or max(abs(s) for x in beside(z) for s in self.slopes(x, STEP**2)) > 0.999
+                ),
+            )
+        for low, high in r.kinks.value[:3] if r.kinks.proved else []:
+            if low == high:
+                self.each(r.kinks, lambda z: self.bends(z) or self.is_vertical(z), [mpf(low)])
+
+    def parts(self, z):
+        """Whether φ stays away from φ(z) on one side."""
+        return max(map(abs, self.slopes(z))) * STEP > 1e-30
+
+    def is_vertical(self, z):
+        return abs(self.slopes(z, STEP**2)[0]) > 2 * abs(self.slopes(z)[0])
 
     def rule_on_direction(self):
         order, direction = self.report.monotonic, self.report.preserves_direction
@@ -146,8 +183,8 @@ class Judge:
         for low, high in fixed.value[:3] if fixed.proved else []:
             inner = [z for z in self.points if low + 1e-6 < z < high - 1e-6]
             self.each(fixed, lambda z: abs(f(z) - z) < 1e-200, inner or [math.nan])
-            if high - low < 1e-6 and meets(r.jumps, low, high) is False:
-                self.each(fixed, lambda z, b=mpf(high): (f(z) - z) * (f(b) - b) < 1e-60, [mpf(low)])
+            if high - low < 1e-6 and not meets(r.jumps, low, high):
+                self.each(fixed, lambda z, b=high: (f(z) - z) * (f(b) - b) < 1e-60, [mpf(low)])
         for low, high in steep.value[:3] if steep.proved else []:
             inner = [
                 z for z in self.points if low + 1e-6 * (1 + abs(z)) < z < high - 1e-6 * (1 + abs(z))
@@ -204,6 +241,7 @@ def test_mpmath_contradicts_nothing(seed):
         (("step", "z"), "jumps", []),
         (("square", "z"), "preserves_direction", True),
         (("square", "z"), "steep_regions", []),
+        (("square", "z"), "kinks", [(0.0, 0.0)]),
         (("square", "z"), "gradient_preserving", False),
     ],
 )

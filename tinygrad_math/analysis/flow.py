@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..autodiff.tensor import TensorLike
 from ..nn._probe import probe
 from ..nn.module import Module
-from ..viz._figure import axes, legend, plain
 from .table import Layout, Tabular
 
 if TYPE_CHECKING:
@@ -57,6 +56,8 @@ class GradientFlow(Tabular):
 
     def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
         """Both norms by layer, on a log scale. Give each of several flows on one `ax` a label."""
+        from ..viz._figure import axes, legend, plain  # so that a proof loads no drawing code
+
         ax = axes(ax)
         depth = range(1, len(self.layers) + 1)
         start = "" if label is None else f"{plain(label)}: "

@@ -7,7 +7,8 @@ import bisect
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -32,8 +33,8 @@ _DEPTH, _RETRIES, _MAX_SIZE = 3, 8, 150  # of the argument from the derivative's
 
 
 def signs_of(low: Any, high: Any) -> Any:
-    """The signs that a value between the bounds may have."""
-    return NEGATIVE * (low < 0) + NIL * ((low <= 0) & (high >= 0)) + POSITIVE * (high > 0)
+    """The signs that a value between the bounds may have. A NaN rules none out."""
+    return ANY - NEGATIVE * (low >= 0) - NIL * ((low > 0) | (high < 0)) - POSITIVE * (high <= 0)
 
 
 def flipped(signs: int) -> int:
@@ -43,8 +44,12 @@ def flipped(signs: int) -> int:
     )
 
 
-def _multiplied(a: int, b: int) -> int:
+def _times(a: int, b: int) -> int:
     return (b if a & POSITIVE else 0) | (flipped(b) if a & NEGATIVE else 0) | a & NIL
+
+
+def _times_square(a: int, b: int) -> int:
+    return _times(a, b & NIL | (POSITIVE if b & ~NIL else 0))
 
 
 def signs_of_constant(e: Expr) -> int:
@@ -137,7 +142,9 @@ def zones(e: Expr, low: Point, high: Point, depth: int = 0) -> tuple[Zone, ...]:
     elif e.kind == "product":
         found = [Zone(low, high, POSITIVE)]
         for base, n in e.parts:
-            found = _overlaid(found, zones(base, low, high, depth), n)
+            found = _overlaid(
+                found, zones(base, low, high, depth), _times if n % 2 else _times_square
+            )
     elif sign == "positive" or e.kind == "power":
         found = [Zone(low, high, POSITIVE)]
     elif sign == "argument":
@@ -166,20 +173,17 @@ def _merged(found: Iterable[Zone]) -> tuple[Zone, ...]:
     return tuple(kept)
 
 
-def _overlaid(left: Sequence[Zone], right: Sequence[Zone], n: int) -> list[Zone]:
-    """The zones of left · rightⁿ."""
+def _overlaid(
+    left: Sequence[Zone], right: Sequence[Zone], combine: Callable[[int, int], int]
+) -> list[Zone]:
+    """Two tilings of one interval, cut at the points of both."""
 
     def signs_on(found: Sequence[Zone], zone: Zone) -> int:
         key = (zone.low, zone.low < zone.high)
         return found[bisect.bisect(found, key, key=lambda z: (z.low, z.low < z.high)) - 1].signs
 
-    result = []
-    for zone in _tiled(sorted({end for z in (*left, *right) for end in z[:2]})):
-        signs = signs_on(right, zone)
-        if n % 2 == 0:
-            signs = signs & NIL | (POSITIVE if signs & ~NIL else 0)
-        result.append(zone._replace(signs=_multiplied(signs_on(left, zone), signs)))
-    return result
+    tiles = _tiled(sorted({end for z in (*left, *right) for end in z[:2]}))
+    return [z._replace(signs=combine(signs_on(left, z), signs_on(right, z))) for z in tiles]
 
 
 @np.errstate(all="ignore")
@@ -208,12 +212,28 @@ def _searched(e: Expr, low: Point, high: Point, depth: int) -> list[Zone]:
     found = _tiled([low, *start[changes].tolist(), high])
     runs = mark[[0, *changes]].tolist()
     found = [z._replace(signs=runs[i // 2] & runs[(i + 1) // 2]) for i, z in enumerate(found)]
-    if depth == _DEPTH or size(e) > _MAX_SIZE:
-        return found
-    unsure = [z for z in found if z.low < z.high and z.signs not in CERTAIN]
-    retried = sorted(unsure, key=lambda z: max(z.low, -z.high))[: _RETRIES >> depth]
-    nonzero = any(not z.signs & NIL for z in found)
-    return [new for z in found for new in (_argued(e, z, nonzero, depth) if z in retried else [z])]
+    return found if depth == _DEPTH or size(e) > _MAX_SIZE else _sharpened(e, found, depth)
+
+
+def _sharpened(e: Expr, found: list[Zone], depth: int) -> list[Zone]:
+    """Argue about the doubtful zones nearest to 0. Those that nearly touch are taken as one."""
+    doubts: list[Zone] = []
+    for low, high, signs in found:
+        if low < high and signs not in CERTAIN:
+            if doubts and floor(low) - floor(doubts[-1].high) < 1e-6:
+                low, signs = doubts.pop().low, ANY
+            doubts.append(Zone(low, high, signs))
+    nonzero = any(not zone.signs & NIL for zone in found)
+    start, end = found[0].low, found[-1].high
+    for zone in sorted(doubts, key=lambda z: max(z.low, -z.high))[: _RETRIES >> depth]:
+        rest = _tiled(sorted({start, zone.low, zone.high, end}))
+        argued = [
+            new
+            for z in rest
+            for new in (_argued(e, zone, nonzero, depth) if z[:2] == zone[:2] else [z])
+        ]
+        found = _overlaid(found, argued, operator.and_)
+    return found
 
 
 def _argued(e: Expr, zone: Zone, nonzero: bool, depth: int) -> list[Zone]:

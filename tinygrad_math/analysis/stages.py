@@ -98,11 +98,11 @@ class _Affine(Stage):
     def inverse(self, y: Array) -> Array:
         if self.weight.ndim == 1:
             return (y - self.bias) / self.weight  # type: ignore[no-any-return]
-        return np.linalg.lstsq(self.weight, (y - self.bias).T, rcond=0)[0].T
+        return np.asarray(np.linalg.lstsq(self.weight, (y - self.bias).T, rcond=0)[0].T)
 
     def __call__(self, x: Array) -> Array:
         scaled: Array = x * self.weight if self.weight.ndim == 1 else x @ self.weight.T
-        return scaled + self.bias
+        return np.asarray(scaled + self.bias)
 
 
 def _has_full_column_rank(w: Array) -> bool:
