@@ -1,6 +1,7 @@
 """What cannot be replayed runs eagerly, with one warning that names the line."""
 
 import cProfile
+import gc
 import inspect
 import itertools
 import pstats
@@ -207,6 +208,22 @@ def test_an_error_while_recording_leaves_the_function_usable():
     with pytest.raises(ValueError, match="do not fit"):
         step(np.ones(2), np.ones(3))
     assert [step(np.ones(2), np.full(2, i)).item() for i in range(4)] == [0, 2, 4, 6]
+
+
+def test_the_garbage_collector_is_not_taken_for_the_function(recordings):
+    collections = 0
+
+    def count(*_):
+        nonlocal collections
+        collections += 1
+
+    step = tm.jit(lambda x: sum(x * i for i in range(400)), "numpy")
+    gc.callbacks.append(count)
+    try:
+        assert [step(np.array(i)).item() for i in range(4)] == [79800 * i for i in range(4)]
+    finally:
+        gc.callbacks.remove(count)
+    assert collections and len(recordings) == 2
 
 
 def test_a_profiler_keeps_running():

@@ -125,12 +125,15 @@ class Watcher:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        previous = sys.getprofile()
+        previous, collecting = sys.getprofile(), gc.isenabled()
+        gc.disable()  # the callbacks and finalizers that it runs are not the function's doing
         sys.setprofile(self._event)
         try:
             yield
         finally:
             sys.setprofile(previous if callable(previous) else None)
+            if collecting:
+                gc.enable()
             if hasattr(previous, "enable"):  # cProfile, which is not a Python function
                 previous.enable()  # type: ignore[union-attr]
         self._check_streams()
