@@ -116,7 +116,7 @@ def chart(results: dict, path: Path) -> None:
         if rows:
             y, x = zip(*rows, strict=True)
             label = f"tinygrad_math, {name}" if name in OURS else name
-            axes.scatter(x, y, 50, colour, marker, label=label, zorder=3, alpha=0.85, linewidths=0)
+            axes.scatter(x, y, s=50, c=colour, marker=marker, label=label, zorder=3, linewidths=0)
     axes.set_yticks(
         range(len(steps)), [f"{k} ({duration(x['compiled'])})" for k, x in steps.items()]
     )
