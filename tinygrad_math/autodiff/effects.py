@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from .op import primitive
 from .tensor import Tensor
 
 _stream: np.random.Generator | None = None
+_borrowed: ContextVar[np.random.Generator | None] = ContextVar("stream", default=None)
 
 
 def manual_seed(seed: int) -> None:
@@ -26,9 +29,21 @@ def manual_seed(seed: int) -> None:
 def generator() -> np.random.Generator:
     """The library's random stream. Code that `jit` may record draws through `uniform` instead."""
     global _stream
+    if borrowed := _borrowed.get():
+        return borrowed
     if _stream is None:
         _stream = np.random.default_rng()
     return _stream
+
+
+@contextmanager
+def drawing_from(stream: np.random.Generator) -> Iterator[None]:
+    """Run a block, in this thread, on another random stream. The library's own is untouched."""
+    token = _borrowed.set(stream)
+    try:
+        yield
+    finally:
+        _borrowed.reset(token)
 
 
 _uniform = primitive(
