@@ -135,3 +135,19 @@ def test_a_choice_hides_no_nan(f):
     y = f(x * x).sum()
     y.backward()
     assert np.isnan(y.item()) and np.isnan(x.grad.item())
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 1), (2, 2)])
+def test_zero_times_nan_is_nan_in_a_product_of_any_shape(shape):
+    x = leaf(np.ones((shape[0], 3)))
+    (x @ np.full((3, shape[1]), np.nan)).backward(np.zeros(shape))
+    assert np.isnan(x.grad.numpy()).all()
+
+
+@pytest.mark.parametrize("value", [-2.0, -0.0, 0.0, 2.0, np.nan, INF])
+def test_relu_of_a_scalar_is_relu_of_an_array(value):
+    scalar, array = leaf(value, np.float32), leaf([value], np.float32)
+    for x in (scalar, array):
+        (3 * x.relu()).backward()
+    np.testing.assert_array_equal(scalar.relu().numpy(), array.relu()[0].numpy(), strict=True)
+    np.testing.assert_array_equal(scalar.grad.numpy(), array.grad[0].numpy(), strict=True)

@@ -50,6 +50,10 @@ def test_an_inner_variable_is_never_taken_for_an_outer_one():
     assert (first.item(), second.item(), w.grad) == (9, 18, None)
 
 
+def test_an_empty_argument_leaves_an_outer_variable_alone():
+    assert tm.grad(lambda x: tm.value_and_grad(lambda _: x * x)({})[0])(3.0).item() == 6
+
+
 def test_nested_arguments_keep_their_nesting():
     pair = namedtuple("pair", "left right")
 

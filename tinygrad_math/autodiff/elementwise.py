@@ -135,7 +135,13 @@ def _shared_at_ties(g: Any, out: Any, a: Any, b: Any) -> Any:
     return np.where(a == b, g / 2, g)
 
 
-relu = _op("relu", lambda x: np.maximum(x, 0), _same, keeps=[lambda out, x: out != 0])
+def _relu(x: Any) -> Any:
+    if isinstance(x, np.floating):  # a ufunc would take ten times as long
+        return type(x)(0) if x <= 0 else x
+    return np.maximum(x, 0)
+
+
+relu = _op("relu", _relu, _same, keeps=[lambda out, x: out != 0])
 maximum = _op(
     "maximum",
     np.maximum,

@@ -8,27 +8,20 @@ from typing import Any
 from . import copying, dispatch, indexing, products, reductions, shapes, walk
 from . import elementwise as e
 from .mode import MODE
-from .op import Op
+from .op import Op, as_operator
 from .tensor import Method, Tensor, TensorLike
 
 
-def _direct(function: Method) -> Method:
-    """Python calls a bound method much faster than it calls an object."""
-    return function.__call__ if isinstance(function, Op) else function
+def _binary(function: Method, *, reflected: bool = False) -> Method:
+    if isinstance(function, Op) and function.gradients:
+        return as_operator(function, reflected=reflected)
+    if reflected:
+        return lambda self, other: function(other, self)
+    return lambda self, other: function(self, other)
 
 
-def _forwards(function: Method) -> Method:
-    call = _direct(function)
-    return lambda self, other: call(self, other)
-
-
-def _reflected(function: Method) -> Method:
-    call = _direct(function)
-    return lambda self, other: call(other, self)
-
-
-def _unary(function: Method) -> Method:
-    call = _direct(function)
+def _unary(op: Op) -> Method:
+    call = op.__call__  # Python calls a bound method much faster than it calls an object
     return lambda self: call(self)
 
 
@@ -80,13 +73,13 @@ _ARITHMETIC: dict[str, tuple[str, Method]] = {
 }
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    **{f"__{name}__": _forwards(f) for name, (_, f) in _ARITHMETIC.items()},
-    **{f"__r{name}__": _reflected(f) for name, (_, f) in _ARITHMETIC.items()},
+    **{f"__{name}__": _binary(f) for name, (_, f) in _ARITHMETIC.items()},
+    **{f"__r{name}__": _binary(f, reflected=True) for name, (_, f) in _ARITHMETIC.items()},
     **{f"__i{name}__": _augmented(symbol, f) for name, (symbol, f) in _ARITHMETIC.items()},
-    "__lt__": _forwards(e.less),
-    "__le__": _forwards(e.less_equal),
-    "__gt__": _forwards(e.greater),
-    "__ge__": _forwards(e.greater_equal),
+    "__lt__": _binary(e.less),
+    "__le__": _binary(e.less_equal),
+    "__gt__": _binary(e.greater),
+    "__ge__": _binary(e.greater_equal),
     "__eq__": _comparison(e.equal),
     "__ne__": _comparison(e.not_equal),
     "__neg__": _unary(e.negative),
@@ -104,14 +97,14 @@ _METHODS: dict[str, Any] = {
     **{name: _unary(getattr(e, name)) for name in [*_UNARY.split(), "copy", "detach"]},
     **{name: getattr(reductions, name) for name in _REDUCING.split()},
     "abs": _unary(e.absolute),
-    "maximum": _forwards(e.maximum),
-    "minimum": _forwards(e.minimum),
+    "maximum": _binary(e.maximum),
+    "minimum": _binary(e.minimum),
     "where": lambda self, condition, other: e.where(condition, self, other),
     "clip": e.clip,
     "astype": e.astype,
     "softmax": reductions.softmax,
     "log_softmax": reductions.log_softmax,
-    "matmul": _forwards(products.matmul),
+    "matmul": _binary(products.matmul),
     "dot": products.dot,
     "outer": products.outer,
     "reshape": _reshape,

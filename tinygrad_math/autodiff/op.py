@@ -10,7 +10,7 @@ import numpy as np
 from . import anomaly
 from .arrays import to_array
 from .mode import MODE, SCOPE, Mode, user_line, using
-from .tensor import NO_ARGS, Tensor, TensorLike, as_tensor, wrap
+from .tensor import NO_ARGS, Tensor, TensorLike, as_tensor, tick, wrap
 
 Rule: TypeAlias = Callable[..., Any]
 Gradients: TypeAlias = Sequence[Rule | None] | Rule | None
@@ -73,16 +73,16 @@ class Op:
                 value = self.forward(*values, **args) if args else self.forward(*values)
             except ValueError as error:
                 raise self._misfit(inputs, error) from None
-            out = _new(Tensor)._start(value)
+            if needs_grad and mode.grad and self.gradients is not None:
+                return _node(value, self, inputs, args or NO_ARGS)
+            out = wrap(value)
         else:
             out = self._run_observed(mode, inputs, args)
-            if out.dtype.kind != "f":
-                return out
-        if needs_grad is not False and mode.grad and self.gradients is not None:
-            out._needs_grad = needs_grad
-            if needs_grad:
-                out.op, out.inputs, out._scope = self, inputs, SCOPE.get()
-                out.args = args or NO_ARGS
+        if needs_grad is False or not mode.grad or self.gradients is None or out.dtype.kind != "f":
+            return out
+        out._needs_grad = needs_grad
+        if needs_grad:
+            out.op, out.inputs, out.args, out._scope = self, inputs, args or NO_ARGS, SCOPE.get()
         return out
 
     def _on(self, /, *inputs: Any, **args: Any) -> Any:
@@ -188,6 +188,42 @@ def primitive(
     return op
 
 
+def _node(value: Any, op: Op, inputs: tuple[Tensor, ...], args: Mapping[str, Any]) -> Tensor:
+    node = _new(Tensor)
+    node._data = value
+    node.op = op
+    node.inputs = inputs
+    node.args = args
+    node.name = node._grad = None
+    node._needs_grad = True
+    node._scope = SCOPE.get()
+    node._stamp = tick()
+    return node
+
+
+def as_operator(op: Op, *, reflected: bool) -> Callable[[Tensor, TensorLike], Tensor]:
+    """A built-in differentiable op of two inputs, as a method such as `__mul__` or `__rmul__`.
+
+    A graph of scalars is nearly all overhead, so the usual case goes straight to its node.
+    """
+    forward, call = op.forward, op.__call__
+
+    def method(self: Tensor, other: TensorLike) -> Tensor:
+        mode = MODE.get()
+        usual = self._needs_grad and mode.plain and mode.grad
+        if usual and type(other) in _NUMBERS:
+            other = _new(Tensor)._start(self._data.dtype.type(other))
+        elif not (usual and isinstance(other, Tensor) and not other._weak):
+            return call(other, self) if reflected else call(self, other)
+        a, b = inputs = (other, self) if reflected else (self, other)
+        try:
+            return _node(forward(a._data, b._data), op, inputs, NO_ARGS)
+        except ValueError as error:
+            raise op._misfit(inputs, error) from None
+
+    return method
+
+
 def read_only(value: Any) -> Any:
     """A view for users' forwards and rules, which must not write into a tensor."""
     view = np.asarray(value).view()
@@ -199,18 +235,14 @@ def as_operands(operands: Sequence[TensorLike]) -> list[Tensor]:
     """Tensors for all operands. A number or a list takes the float dtype of the others."""
     if len(operands) == 2:  # by far the commonest case: a float tensor and a Python number
         a, b = operands
-        if type(b) in _NUMBERS and isinstance(a, Tensor) and _is_firm_float(a):
-            return [a, _constant(b, a._data.dtype)]
-        if type(a) in _NUMBERS and isinstance(b, Tensor) and _is_firm_float(b):
-            return [_constant(a, b._data.dtype), b]
+        number, x = (a, b) if type(a) in _NUMBERS else (b, a)
+        if type(number) in _NUMBERS and type(x) is Tensor and x._data.dtype.kind == "f":
+            constant = _constant(number, x._data.dtype)
+            return [x, constant] if x is a else [constant, x]
     firm = [None if _is_weak(x) else as_tensor(x) for x in operands]
     dtypes = [x.dtype for x in firm if x is not None]
     common = np.result_type(*dtypes) if dtypes else np.dtype(bool)
     return [_adapt(x, common) if t is None else t for x, t in zip(operands, firm, strict=True)]
-
-
-def _is_firm_float(x: Tensor) -> bool:
-    return x._data.dtype.kind == "f" and not x._weak
 
 
 def _constant(number: float, dtype: np.dtype[Any]) -> Tensor:

@@ -24,16 +24,23 @@ def as_matrices(out: Any, a: Any, b: Any) -> tuple[Any, Any, Any]:
     return out, a, b
 
 
+def _product(a: Any, b: Any) -> Any:
+    """a @ b. `dot` is quicker for matrices, but takes a 1 × 1 for a scalar and may lose a NaN."""
+    if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 2 and a.size != 1 != b.size:
+        return a.dot(b)
+    return a @ b
+
+
 def _left_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
     g, left, right = as_matrices(g, a, b)
-    return shaped(sum_to(g @ right.swapaxes(-1, -2), left.shape), a.shape)
+    return shaped(sum_to(_product(g, right.swapaxes(-1, -2)), left.shape), a.shape)
 
 
 def _right_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
     g, left, right = as_matrices(g, a, b)
     if right.ndim == 2:  # one product in place of a sum of many
         g, left = _rows(g), _rows(left)
-    return shaped(sum_to(left.swapaxes(-1, -2) @ g, right.shape), b.shape)
+    return shaped(sum_to(_product(left.swapaxes(-1, -2), g), right.shape), b.shape)
 
 
 def _rows(x: Any) -> Any:
@@ -41,7 +48,7 @@ def _rows(x: Any) -> Any:
 
 
 def _affine(x: Any, weight: Any, *bias: Any) -> Any:
-    out = x @ weight.T
+    out = _product(x, weight.T)
     if bias and bias[0].dtype != out.dtype:
         return out + bias[0]
     if bias:
@@ -59,8 +66,8 @@ linear = primitive(
     "linear",
     _affine,
     [
-        lambda g, out, x, weight, *bias: g @ weight,
-        lambda g, out, x, weight, *bias: _rows(g).T @ _rows(x),
+        lambda g, out, x, weight, *bias: _product(g, weight),
+        lambda g, out, x, weight, *bias: _product(_rows(g).T, _rows(x)),
         _bias_rule,
     ],
     composite=True,

@@ -7,7 +7,6 @@ confuse their variables. Forward mode is two reverse passes.
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -18,7 +17,7 @@ from .mode import MODE, SCOPE, using
 from .shapes import concatenate, stack
 from .tensor import Tensor, TensorLike, as_float, as_tensor
 from .tree import flatten, unflatten
-from .walk import ancestors, pull_back
+from .walk import ancestors, earliest, pull_back
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
@@ -35,8 +34,7 @@ def _variable(x: TensorLike) -> Tensor:
 
 def _release(y: Tensor, variables: Sequence[Tensor]) -> None:
     """Let y's graph need gradients only for the sake of what lies outside the transform."""
-    since = variables[0]._stamp if variables else math.inf
-    for node in (*variables, *ancestors(y, since)[0]):
+    for node in (*variables, *ancestors(y, earliest(variables))[0]):
         needs = [x._needs_grad for x in node.inputs]
         node._needs_grad = True in needs or (None if None in needs else False)
 
@@ -59,7 +57,8 @@ def vjp(f: Function, *xs: Any) -> tuple[Tensor, Callable[..., tuple[Any, ...]]]:
     variables = [_variable(x) for x in leaves]
     with using(grad=True, transform=True):
         y = as_output(f(*unflatten(structure, variables)))
-    _release(y, variables)
+    if variables:
+        _release(y, variables)
 
     def pullback(v: TensorLike | None = None) -> tuple[Any, ...]:
         tied = y._needs_grad is not False or (isinstance(v, Tensor) and v._needs_grad is not False)

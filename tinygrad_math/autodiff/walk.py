@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -18,21 +17,20 @@ from .shapes import broadcast, sum_to
 from .tensor import Tensor, TensorLike, as_tensor, wrap
 
 
-def ancestors(root: Tensor, since: float = -math.inf) -> tuple[list[Tensor], set[Tensor]]:
+def ancestors(root: Tensor, since: int | None = None) -> tuple[list[Tensor], set[Tensor]]:
     """The graph of `root`: its inner nodes, each after its inputs, and its leaves.
 
     A node stamped before `since` counts as a leaf.
     """
-    if root.op is None or root._stamp < since:
-        return [], {root}
-    inner, seen, leaves = [root], {root}, set()
-    for node in inner:
-        for x in node.inputs:
-            if x.op is None or x._stamp < since:
-                leaves.add(x)
-            elif x not in seen:
-                seen.add(x)
-                inner.append(x)
+    inner, seen, leaves, pending = [], set(), set(), [root]
+    while pending:
+        x = pending.pop()
+        if x.op is None or (since is not None and x._stamp < since):
+            leaves.add(x)
+        elif x not in seen:
+            seen.add(x)
+            inner.append(x)
+            pending += x.inputs
     inner.sort(key=attrgetter("_stamp"))
     return inner, leaves
 
@@ -81,13 +79,13 @@ def gradients(
                 "Make it with tm.Tensor(data, requires_grad=True) before computing y."
             )
     y = as_tensor(y)
-    _refuse_compiled(ancestors(y, _earliest(xs))[1])
+    _refuse_compiled(ancestors(y, earliest(xs))[1])
     return pull_back(y, xs, grad, create_graph)
 
 
-def _earliest(xs: Sequence[Tensor]) -> float:
-    """A stamp before which no node depends on xs. A leaf may have been stamped anew."""
-    return min((x._stamp if x.op else -math.inf for x in xs), default=math.inf)
+def earliest(xs: Sequence[Tensor]) -> int | None:
+    """A stamp before which no node depends on xs. A leaf gives none: it may be stamped anew."""
+    return min(x._stamp for x in xs) if xs and all(x.op for x in xs) else None
 
 
 def pull_back(
@@ -95,7 +93,7 @@ def pull_back(
 ) -> list[Tensor]:
     """`gradients`, for any nodes of the graph."""
     targets, wanted, between = set(xs), set(xs), []
-    for node in ancestors(y, _earliest(xs))[0]:
+    for node in ancestors(y, earliest(xs))[0]:
         if not wanted.isdisjoint(node.inputs):
             wanted.add(node)
             between.append(node)
@@ -143,6 +141,7 @@ class _Walk:
         self.create_graph = create_graph
         self.symbolic = create_graph or mode.tape is not None
         self.blame = Blame() if mode.anomaly else None
+        self.plain = not (self.symbolic or self.blame)
         if self.symbolic:
             seed = as_tensor(seed)
         elif isinstance(seed, Tensor):
@@ -174,48 +173,61 @@ class _Walk:
 
     def visit(self, node: Tensor, g: Any, wanted: Collection[Tensor] | None) -> None:
         """Run the node's rules, and give each wanted input its part of the gradient g."""
-        op, inputs, args = node.op, node.inputs, node.args
+        op, inputs, args, found, live = node.op, node.inputs, node.args, self.found, self.live
         assert op is not None
-        values = [node._data]
+        values = [g, node._data]
         for x in inputs:
             if x._stamp > node._stamp:
                 raise _changed_since(node, x)
             values.append(x._data)
         if self.symbolic:
-            values = [node, *inputs]
+            values = [g, node, *inputs]
         elif not op._built_in:
-            g, values = read_only(g), [read_only(value) for value in values]
-        mask = self.live.pop(node, None) if self.live else None
+            values = [read_only(value) for value in values]
         rules, joint = op.gradients, None
-        for i, x in enumerate(inputs):
+        mask = live.pop(node, None) if live else None
+        usual = self.plain and mask is None and op._built_in and op._keeps is None
+        i = -1
+        for x in inputs:
+            i += 1
             if not (x._needs_grad if wanted is None else x in wanted):
                 continue
             if type(rules) is tuple:
                 if (rule := rules[i]) is None:
                     continue
-                part = rule(g, *values, **args) if args else rule(g, *values)
+                part = rule(*values, **args) if args else rule(*values)
             else:
-                joint = joint or _joint_rule(node, g, values)
+                joint = joint or _joint_rule(node, values)
                 if (part := joint[i]) is None:
                     continue
-                if type(part) is Piece:
-                    self.pieces.setdefault(x, []).append(part)
-                    if self.blame:
-                        self.blame.passing(node, i, g, g)
-                    continue
-            kept = mask
-            if not op._built_in:
-                part = _checked(node, i, part, self.symbolic)
-                kept = mask if part.shape == node.shape else None
-            elif self.symbolic:
-                part = as_tensor(part)
-            if op._keeps and (keeps := op._keeps[i]):
-                kept = keeps(*values, **args) if mask is None else mask & keeps(*values, **args)
-            if kept is not None and (kept is not mask or part is not g):
-                part = masked(part, kept)
+            if usual and type(part) is type(x._data) is not np.ndarray and not (live and x in live):
+                found[x] = found[x] + part if x in found else part  # `route`, for scalars
+            else:
+                self.route(node, i, values, part, mask)
+
+    def route(self, node: Tensor, i: int, values: list[Any], part: Any, mask: Any) -> None:
+        """Take what a rule returned to input i, less what a choice discarded here or after."""
+        op, x, g = node.op, node.inputs[i], values[0]
+        assert op is not None
+        if type(part) is Piece:
+            self.pieces.setdefault(x, []).append(part)
             if self.blame:
-                self.blame.passing(node, i, g, part)
-            self.add(x, part, kept)
+                self.blame.passing(node, i, g, g)
+            return
+        if not op._built_in:
+            part = _checked(node, i, part, self.symbolic)
+            mask = mask if part.shape == node.shape else None
+        elif self.symbolic:
+            part = as_tensor(part)
+        if op._keeps and (keeps := op._keeps[i]):
+            kept = keeps(*values[1:], **node.args)
+            mask = kept if mask is None else mask & kept
+            part = masked(part, mask)
+        elif mask is not None and part is not g:
+            part = masked(part, mask)
+        if self.blame:
+            self.blame.passing(node, i, g, part)
+        self.add(x, part, mask)
 
     def add(self, x: Tensor, part: Any, mask: Any) -> None:
         """Add to x's gradient, in x's own shape and dtype. Outside `mask` the part is zero."""
@@ -255,9 +267,9 @@ def _changed_since(node: Tensor, x: Tensor) -> RuntimeError:
     )
 
 
-def _joint_rule(node: Tensor, g: Any, values: Sequence[Any]) -> Sequence[Any]:
+def _joint_rule(node: Tensor, values: Sequence[Any]) -> Sequence[Any]:
     assert node.op is not None and callable(node.op.gradients)
-    parts = node.op.gradients(g, *values, **node.args)
+    parts = node.op.gradients(*values, **node.args)
     if not isinstance(parts, list | tuple) or len(parts) != len(node.inputs):
         raise TypeError(
             f"{node.op.name}: a single gradient function must return a list with an entry for each "
