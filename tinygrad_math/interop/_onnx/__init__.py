@@ -1,0 +1,1 @@
+"""ONNX export: record at several batch sizes, translate op by op, check, and write."""
