@@ -37,7 +37,29 @@ class Residual(nn.Module):
         return h + self.scale * self.block(h)
 
 
-@pytest.mark.parametrize("build", [lambda a, b, f: nn.Sequential(a, f, b), Functional])
+class Raw(nn.Module):
+    def __init__(self, first, second, activation):
+        self.w1, self.w2, self.activation = first.weight, second.weight, activation
+
+    def forward(self, x):
+        return self.activation(x @ self.w1.T) @ self.w2.T
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        self.read, self.keep = nn.Linear(1, 2), nn.Linear(2, 2)
+
+    def forward(self, x):
+        h = tm.Tensor(np.zeros((len(x), 2)))
+        for t in range(x.shape[1]):
+            h = tm.tanh(self.read(x[:, t : t + 1]) + self.keep(h))
+        return h
+
+
+BUILDS = [lambda a, b, f: nn.Sequential(a, f, b), Functional, Raw]
+
+
+@pytest.mark.parametrize("build", BUILDS)
 def test_gradient_norms_are_those_of_backpropagation_by_hand(build):
     rng = np.random.default_rng(0)
     w1, w2, x, y = (rng.normal(size=shape) for shape in [(4, 2), (3, 4), (5, 2), (5, 3)])
@@ -56,12 +78,13 @@ def test_gradient_norms_are_those_of_backpropagation_by_hand(build):
     [
         (F.relu, 0.25, 0),
         (F.leaky_relu, 0, 0),
+        (nn.PReLU(4), 0, 0),
         (F.tanh, 0, 3 / 8),  # at -20 its slope rounds to 0, and it is still not dead
         (F.bounded_relu, 0.25, 1 / 8),
         (lambda z: 1 / (1 + tm.exp(-z)), 0, 3 / 8),
     ],
 )
-@pytest.mark.parametrize("build", [lambda a, b, f: nn.Sequential(a, f, b), Functional])
+@pytest.mark.parametrize("build", BUILDS)
 def test_dead_and_saturated_shares(build, activation, dead, saturated):
     first = layer([[-20, -20], [1, -1], [0.5, 9], [1, 2]])  # a row is one unit's z on both samples
     row = probe(build(first, nn.Linear(4, 1), activation), X).weighted()[0]
@@ -73,6 +96,21 @@ def test_what_is_not_an_activation_has_no_dead_units(other):
     assert [row.dead for row in probe(nn.Sequential(nn.Linear(2, 3), other), X).layers] == [
         None
     ] * 2
+
+
+def test_a_lone_neuron_is_one_unit_on_many_samples():
+    net = nn.NeuronGraph(["a", "b"])
+    net.add("y", {"a": 1, "b": -1}, activation="relu")
+    neuron, activation, _ = probe(net, X).layers
+    assert (neuron.name, neuron.parameters, activation.dead) == ("neurons.y", 3, 0)
+
+
+def test_a_recurrent_model(see):
+    rows = probe(Recurrent(), X).layers
+    assert [row.kind for row in rows] == ["index", "Linear", "Linear", "add, tanh"] * 2
+    assert [row.sources for row in rows] == [(-1,), (0,), (), (1, 2), (-1,), (4,), (3,), (5, 6)]
+    fold = see(Recurrent(), x=np.ones((2, 30)), max_nodes=5).parts("layer")[2]
+    assert fold.words == ["117 layers hidden", "10"]  # shared parameters count once
 
 
 def test_frozen_layers_and_integer_data_are_measured_alike():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -35,6 +36,8 @@ class Layer:
     parameters: int
     sources: tuple[int, ...]
     """The steps that feed this one, by index. −1 is the input."""
+    sizes: dict[int, int] = field(default_factory=dict, repr=False)
+    """The size of each of its parameters, by id, since steps may share them."""
     has_matrix: bool = False
     activation: str | None = None
     gradient: float | None = None
@@ -137,7 +140,7 @@ def probe(
     if y is not None and loss is None:
         raise ValueError("y is of use only to a loss. Pass one too, such as loss=F.mse_loss.")
     with undisturbed(model), using(grad=True), np.errstate(all="ignore"):
-        parameters = {p: None for p in model.parameters() if p.dtype.kind == "f"}
+        parameters = {p: name for name, p in model.named_parameters() if p.dtype.kind == "f"}
         batch = wrap(as_tensor(x).numpy())
         if not batch.size:
             raise ValueError(f"x has shape {batch.shape}, so there is no sample to measure.")
@@ -145,7 +148,7 @@ def probe(
             leaf._needs_grad = leaf.dtype.kind == "f"  # so that frozen layers are in the graph too
         calls = _watch(model)
         output = model(batch)
-        steps = _steps(list(calls), _tensors(output))
+        steps = _steps(list(calls), _tensors(output), parameters)
         turns = [_preactivation(step, parameters) for step in steps]
         value, found = None, {}
         if loss is not None:
@@ -157,7 +160,7 @@ def probe(
         maker: dict[Tensor, int] = {batch: -1}
         layers = []
         for i, (step, z) in enumerate(zip(steps, turns, strict=True)):
-            layers.append(_measure(step, z, parameters, maker, found))
+            layers.append(_measure(step, z, batch, parameters, maker, found))
             maker.update(dict.fromkeys([*step.nodes, *step.outputs], i))
         outputs = tuple(sorted({maker[out] for out in _tensors(output) if out in maker}))
         return Probe(batch.shape, layers, outputs, None if value is None else value.item())
@@ -172,14 +175,17 @@ def _tensors(value: Any) -> list[Tensor]:
 
 
 def _watch(model: Module) -> list[_Step]:
-    """A list that fills with the calls that call no other module, until `undisturbed` ends."""
+    """A list that fills with the calls that call no other module, until `undisturbed` ends.
+
+    A module with several matrices of its own is left out, to be split into layers as plain ops.
+    """
     calls: list[_Step] = []
 
     def watching(name: str, module: Module, forward: Callable[..., Any]) -> Callable[..., Any]:
         def watched(*args: Any, **kwargs: Any) -> Any:
             before, start = len(calls), tick()
             result = forward(*args, **kwargs)
-            if len(calls) == before:
+            if len(calls) == before and sum(p.ndim > 1 for p in module.parameters()) < 2:
                 inputs = _tensors([args, kwargs])
                 calls.append(_Step(name, module, inputs, _tensors(result), [], start, tick()))
             return result
@@ -191,7 +197,7 @@ def _watch(model: Module) -> list[_Step]:
     return calls
 
 
-def _steps(calls: list[_Step], results: list[Tensor]) -> list[_Step]:
+def _steps(calls: list[_Step], results: list[Tensor], parameters: dict[Tensor, str]) -> list[_Step]:
     """The calls with their nodes, and between them a step for each stretch of plain ops."""
     nodes: set[Tensor] = set()
     for end in reversed([*(x for call in calls for x in call.inputs + call.outputs), *results]):
@@ -207,19 +213,40 @@ def _steps(calls: list[_Step], results: list[Tensor]) -> list[_Step]:
 
     steps = []
     for call in (*calls, None):
-        if plain := until(call.start if call else math.inf):
+        for plain in _stretches(until(call.start if call else math.inf), parameters):
             steps.append(_Step("", None, outputs=plain[-1:], nodes=plain))
         if call:
             steps.append(replace(call, nodes=until(call.end)))
     return steps
 
 
-def _preactivation(step: _Step, parameters: dict[Tensor, None]) -> Tensor | None:
+def _stretches(nodes: list[Tensor], parameters: dict[Tensor, str]) -> Iterator[list[Tensor]]:
+    """Plain ops, cut where they take up another matrix, and grouped by the result they lead to."""
+    reads = [any(x.ndim > 1 and x in parameters for x in node.inputs) for node in nodes]
+    cuts = [i for i, matrix in enumerate(reads) if matrix][1:]
+    for start, end in itertools.pairwise([0, *cuts, len(nodes)]):
+        last: dict[Tensor, Tensor] = {}  # for each node, the earliest loose end that it leads to
+        for node in reversed(nodes[start:end]):
+            last.setdefault(node, node)
+            for x in node.inputs:
+                if x not in last or last[node]._stamp < last[x]._stamp:
+                    last[x] = last[node]
+        groups: dict[Tensor, list[Tensor]] = {}
+        for node in nodes[start:end]:
+            groups.setdefault(last[node], []).append(node)
+        yield from sorted(groups.values(), key=lambda group: group[-1]._stamp)
+
+
+def _preactivation(step: _Step, parameters: dict[Tensor, str]) -> Tensor | None:
     """z, if the step ends in a nonlinear elementwise function of z alone."""
     if len(step.outputs) != 1 or type(step.module).__name__ == "Dropout":
         return None
     out, z, bent = step.outputs[0], None, False
     frontier = {out}
+    fixed: set[Tensor] = set()  # made of parameters alone, as the slope of a PReLU is
+    for node in step.nodes:
+        if node.shape != out.shape and all(x in parameters or x in fixed for x in node.inputs):
+            fixed.add(node)
     for node in reversed(step.nodes):
         if node not in frontier:
             continue
@@ -228,7 +255,7 @@ def _preactivation(step: _Step, parameters: dict[Tensor, None]) -> Tensor | None
             break
         moving = [x for x in node.inputs if x._needs_grad and x not in parameters]
         bent |= node.op.name not in _AFFINE
-        frontier = (frontier - {node}).union(moving)
+        frontier = frontier.union(moving) - {node} - fixed
         if bent and len(frontier) == 1 and (only := next(iter(frontier))).shape == out.shape:
             z = only
     return z
@@ -237,7 +264,8 @@ def _preactivation(step: _Step, parameters: dict[Tensor, None]) -> Tensor | None
 def _measure(
     step: _Step,
     z: Tensor | None,
-    parameters: dict[Tensor, None],
+    batch: Tensor,
+    parameters: dict[Tensor, str],
     maker: dict[Tensor, int],
     found: dict[Tensor, Array],
 ) -> Layer:
@@ -245,17 +273,21 @@ def _measure(
     own = step.module.parameters() if step.module is not None else []
     own = [p for p in dict.fromkeys([*own, *used]) if p in parameters]
     matrices = [p for p in own if p.ndim > 1]
-    ops = list(dict.fromkeys(node.op.name for node in step.nodes if node.op))
-    kind = type(step.module).__name__ if step.module is not None else _listed(ops)
+    name, kind = step.name, type(step.module).__name__
+    if step.module is None:
+        name, kind = _owner([parameters[p] for p in own]), _ops(step.nodes)
     sources = tuple(sorted({maker[x] for x in used if x in maker}))
+    if not (sources or batch._needs_grad):  # integers leave no graph to follow
+        sources = (-1,)
     ends = [found[t] for t in (step.outputs if z is None else [z]) if t in found]
     layer = Layer(
-        step.name,
+        name,
         kind,
         step.module,
         step.outputs[0].shape if step.outputs else None,
         sum(p.size for p in own),
-        sources or ((-1,) if step.inputs else ()),
+        sources,
+        sizes={id(p): p.size for p in own},
         has_matrix=bool(matrices),
         gradient=norm(*ends) if ends else None,
         weight_gradient=norm(*(found[p] for p in matrices or own)) if own and found else None,
@@ -264,17 +296,30 @@ def _measure(
         return layer
     out = step.outputs[0]
     slope = _slope(out, z, step.nodes)
-    off = np.reshape((out._data == 0) & (slope == 0), (-1, *out.shape[-1:]))
+    units = 1 if out.ndim < min(2, batch.ndim) else math.prod(out.shape[-1:])
+    after = _ops([node for node in step.nodes if node._stamp > z._stamp])
+    off = np.reshape((out._data == 0) & (slope == 0), (-1, units))
     return replace(
         layer,
-        activation=str(getattr(step.module, "name", kind)),
+        activation=after if step.module is None else str(getattr(step.module, "name", kind)),
         dead=float(off.all(axis=0).mean()),
         saturated=float(((np.abs(slope) < FLAT).reshape(off.shape) & ~off).mean()),
     )
 
 
-def _listed(ops: Sequence[str]) -> str:
-    return ", ".join(ops) if len(ops) <= 4 else f"{', '.join(ops[:3])} … {ops[-1]}"
+def _owner(paths: list[str]) -> str:
+    """The part that these dotted paths share, or else all of them."""
+    parts = zip(*(path.split(".") for path in paths), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, parts)
+    return ".".join(names[0] for names in shared) or _listed(paths)
+
+
+def _ops(nodes: Sequence[Tensor]) -> str:
+    return _listed(list(dict.fromkeys(node.op.name for node in nodes if node.op)))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} … {names[-1]}"
 
 
 def rewired(node: Tensor, inputs: Sequence[Tensor]) -> Tensor:

@@ -123,12 +123,14 @@ def _listed(model: Module) -> Iterator[Layer]:
     count = 0
     for name, module in steps:
         own = [x for _, x in module._members(nested=False) if not isinstance(x, Module)]
-        size = sum(p.size for p in set(own).intersection(module.parameters())) if own else 0
-        if size or not module._children():
+        sizes = {id(p): p.size for p in set(own).intersection(module.parameters() if own else ())}
+        if sizes or not module._children():
             sources = (count - 1,) if chain and count else ()
             function = module.name if isinstance(module, Activation) else None
             kind = type(module).__name__
-            yield Layer(name, kind, module, None, size, sources, activation=function)
+            yield Layer(
+                name, kind, module, None, sum(sizes.values()), sources, sizes, activation=function
+            )
             count += 1
 
 
@@ -180,14 +182,11 @@ def _row(layer: Layer, weights: float | None, bar: Callable[[float], float]) -> 
 
 def _fold(layers: list[Layer], rows: list[_Row]) -> _Row:
     entries = {"layer": _Entry(f"{counted(len(layers), 'layer')} hidden")}
-    if parameters := sum(layer.parameters for layer in layers):
+    sizes = {key: size for layer in layers for key, size in layer.sizes.items()}
+    if parameters := sum(sizes.values()):
         entries["parameters"] = _Entry(f"{parameters:,}")
-    for row in rows:
-        entries |= {
-            column: _Entry(entry.alarm, alarm=entry.alarm)
-            for column, entry in row.entries.items()
-            if entry.alarm
-        }
+    alarms = {entry.alarm for row in rows for entry in row.entries.values()}
+    entries |= {word: _Entry(alarm=word) for word in ALARMS if word in alarms}
     return _Row(entries, "white", folded=True)
 
 

@@ -18,7 +18,8 @@ WHOLE = 120
 _ENDS = 4  # the ops that each end then keeps
 NEAT = 600
 """The greatest `span` that Graphviz routes neatly in good time. By default, more is folded."""
-_PLAIN = 12_000  # the greatest that it draws in good time with straight arrows
+_BOXES = 1000  # the most that it draws in good time
+_PLAIN = 10_000  # the greatest that it draws in good time with straight arrows
 
 
 @dataclass(eq=False)
@@ -73,7 +74,7 @@ def outline(
     if not inner:
         return Outline([root], {root: root}, [])
     nodes = {*inner, *(x for node in inner for x in node.inputs)}
-    most = min(max_nodes or WHOLE, len(nodes))
+    most = min(max_nodes or WHOLE, _BOXES, len(nodes))
     if most == len(nodes):
         whole = _folded(inner, nodes)
         if whole.span() <= (_PLAIN if max_nodes else NEAT):
