@@ -1,6 +1,6 @@
 """One table of ops, which the generic tests are crossed with.
 
-A case's function takes a namespace and then its inputs. Given `tm` it is what we test, and given
+A case's function takes a namespace and then its inputs. Given `ours` it is what we test, and given
 `numpy` (below) or a namespace of PyTorch it is the reference.
 """
 

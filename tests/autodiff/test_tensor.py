@@ -160,6 +160,14 @@ def test_augmented_assignment_makes_a_new_node():
     assert (first.item(), y.item(), x.grad.item()) == (4, 12, 16)
 
 
+def test_stack_builds_a_matrix_from_nested_lists():
+    def rotation(angle):
+        return tm.stack([[angle.cos(), -angle.sin()], (angle.sin(), angle.cos()), [0, 1]])
+
+    close(tm.jacobian(rotation)(0.0), [[0, -1], [1, 0], [0, 0]])
+    assert rotation(leaf(0, np.float32)).dtype == np.float32
+
+
 def test_python_protocols():
     x = leaf(GRID)
     assert len(x) == 2 and [row.tolist() for row in x] == GRID.tolist() and 3 in x

@@ -14,6 +14,7 @@ from .arrays import Shape, add_up
 from .elementwise import snapshot
 from .op import as_operands, primitive
 from .tensor import Tensor, TensorLike, as_tensor
+from .tree import flatten
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -116,8 +117,12 @@ def broadcast_to(array: TensorLike, shape: int | Iterable[int]) -> Tensor:
     return broadcast(array, shape=_as_shape(shape))
 
 
+def _holds_tensors(x: TensorLike) -> bool:
+    return isinstance(x, list | tuple) and any(isinstance(y, Tensor) for y in flatten(x)[0])
+
+
 def _parts(name: str, arrays: Iterable[TensorLike]) -> list[Tensor]:
-    if parts := as_operands(list(arrays)):
+    if parts := as_operands([stack(x) if _holds_tensors(x) else x for x in arrays]):
         return parts
     raise ValueError(f"{name} needs at least one tensor.")
 
@@ -133,7 +138,7 @@ def concatenate(arrays: Iterable[TensorLike], axis: int | None = 0) -> Tensor:
 
 
 def stack(arrays: Iterable[TensorLike], axis: int = 0) -> Tensor:
-    """Tensors of one shape joined along a new axis."""
+    """Tensors of one shape joined along a new axis. Nested lists of tensors are stacked in turn."""
     parts = _parts("stack", arrays)
     for x in parts:
         if x.shape != parts[0].shape:
