@@ -156,6 +156,11 @@ def test_integers_booleans_and_half_floats_are_numpys():
         assert_array_equal(y, expected, strict=True)
 
 
+def test_half_floats_are_summed_in_float32(backend):
+    step = tm.jit(lambda x: x.sum(axis=0), backend)
+    assert [step(np.ones((3000, 2), "float16")).tolist() for _ in range(3)] == [[3000] * 2] * 3
+
+
 def test_a_long_graph_builds_from_a_few_kernels():
     choices = np.random.default_rng(0).integers(0, 4, 3000).tolist()
 

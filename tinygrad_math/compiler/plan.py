@@ -87,7 +87,7 @@ class Plan:
             return functools.partial(_run_users_op, value, inputs, out)
         if op.name in _UFUNCS and (out.dtype.kind == "f" or op.name != "square"):
             return functools.partial(_UFUNCS[op.name], *inputs, out=out)
-        if op.name == "sum":
+        if op.name == "sum" and out.dtype != np.float16:
             return functools.partial(np.add.reduce, *inputs, out=out, **args)
         forward = op.forward
 
