@@ -47,6 +47,16 @@ def _augmented(symbol: str, function: Method) -> Method:
     return method
 
 
+def _copy(self: Tensor) -> Tensor:
+    """A new node with the same value, through which gradients flow."""
+    return e.copy(self)
+
+
+def _detach(self: Tensor) -> Tensor:
+    """A snapshot of the value, with no graph."""
+    return e.detach(self)
+
+
 def _reshape(self: Tensor, *lengths: Any, shape: Any = None) -> Tensor:
     """The same elements in another shape, given as a tuple or as separate lengths."""
     if shape is None:
@@ -94,8 +104,10 @@ _UNARY = "exp expm1 log log1p sqrt square sign sin cos tan arctan sinh cosh tanh
 _REDUCING = "sum mean prod max min argmax argmin var std cumsum logsumexp norm any all"
 
 _METHODS: dict[str, Any] = {
-    **{name: _unary(getattr(e, name)) for name in [*_UNARY.split(), "copy", "detach"]},
+    **{name: _unary(getattr(e, name)) for name in _UNARY.split()},
     **{name: getattr(reductions, name) for name in _REDUCING.split()},
+    "copy": _copy,
+    "detach": _detach,
     "abs": _unary(e.absolute),
     "maximum": _binary(e.maximum),
     "minimum": _binary(e.minimum),
@@ -109,7 +121,7 @@ _METHODS: dict[str, Any] = {
     "outer": products.outer,
     "reshape": _reshape,
     "transpose": _transpose,
-    "T": property(shapes.transpose),
+    "T": property(shapes.transpose, doc="The tensor with its axes reversed."),
     "ravel": shapes.ravel,
     "flatten": shapes.ravel,
     "swapaxes": shapes.swapaxes,
