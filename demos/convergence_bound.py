@@ -1,7 +1,7 @@
 """On a convex, k-smooth E, r steps of size t ≤ 1/k leave a gap of at most ‖w₀ − w*‖² / (2tr).
 
-E is a quadratic whose curvatures span four decades, which keeps descent near its worst case. Past
-t = 2/k the theorem says nothing, and descent diverges.
+E is a quadratic whose curvatures span four decades, so its gap falls like 1/r, as the bound does.
+The theorem says nothing of longer steps, and past t = 2/k descent diverges.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """One hidden layer can approximate any continuous function, unless its activation is a polynomial.
 
-With tanh or ReLU the error falls as the layer widens. With z² every width gives a parabola, so the
-error stalls at that of the best parabola.
+With tanh or ReLU the error falls as the layer widens, until training and not width is the limit.
+With z² every width gives a parabola, so the error stalls at that of the best parabola.
 """
 
 import argparse
@@ -25,14 +25,14 @@ def trained(activation, width, epochs):
     slopes = 4.0 * (-1) ** np.arange(width)
     model[0].weight.data = slopes.reshape(-1, 1)
     model[0].bias.data = -slopes * (2 * (np.arange(width) + 0.5) / width - 1)
-    adam = optim.Adam(model.parameters(), lr=optim.schedules.cosine(0.03, 4 * epochs))
+    adam = optim.Adam(model.parameters(), lr=optim.schedules.cosine(0.1 / width**0.5, 4 * epochs))
     tm.fit(model, X, Y, loss=F.mse_loss, optimizer=adam, epochs=epochs, progress=False)
     return model
 
 
 def main(quick=False, out=Path("out")):
     tm.manual_seed(0)
-    widths, epochs = ([2, 16], 200) if quick else ([1, 2, 4, 8, 16, 32, 64], 1500)
+    widths, epochs = ([2, 32], 200) if quick else ([1, 2, 4, 8, 16, 32], 2000)
     figure, (falling, fits) = plt.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
     errors = {}
     for name, activation in ACTIVATIONS.items():

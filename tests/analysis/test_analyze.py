@@ -10,6 +10,7 @@ import pytest
 import tinygrad_math as tm
 from tinygrad_math import nn
 from tinygrad_math.analysis import Finding, analyze
+from tinygrad_math.analysis.prover import Prover
 from tinygrad_math.nn import functional as F
 
 INF = math.inf
@@ -205,7 +206,7 @@ def test_functions_that_only_look_monotonic(phi):
     ],
 )
 def test_awkward_functions(phi, field, value):
-    finding = getattr(analyze(phi), field)
+    finding = Prover(phi).finding(field)  # as `analyze` does for every field
     assert finding.value == value and finding.domain == LINE
     assert finding.status == ("unknown" if value is None else "proved")
 

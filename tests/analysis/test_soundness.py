@@ -111,9 +111,12 @@ class Judge:
         """A refutation must be borne out at, or on the way to, the place that it names."""
         r, f = self.report, self.f
 
-        def beside(z):
-            near = [mpmath.sign(z) * 10**12] if math.isinf(z) else [z - STEP, z, z + STEP]
+        def beside(z, step=STEP):
+            near = [mpmath.sign(z) / step**0.2] if math.isinf(z) else [z - step, z, z + step]
             return [mpf(x) for x in near if r.domain[0] < x < r.domain[1] and self.is_defined(x)]
+
+        def size(z, step):
+            return max(abs(f(x)) for x in beside(z, step) if x != z)
 
         def confirm(finding, check):
             if finding.value is False and len(finding.witness) == 1:
@@ -123,7 +126,7 @@ class Judge:
             return math.isinf(z) or z * 2**20 % 1 == 0
 
         confirm(r.continuous, lambda z: not is_exact(z) or not self.is_defined(z) or self.parts(z))
-        confirm(r.bounded, lambda z: not is_exact(z) or max(abs(f(x)) for x in beside(z)) > 3)
+        confirm(r.bounded, lambda z: not is_exact(z) or size(z, STEP**2) > size(z, STEP))
         if r.continuous.value and r.lipschitz.value[0] < math.inf:
             confirm(
                 r.contraction,
@@ -219,9 +222,10 @@ def try_seed(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_mpmath_contradicts_nothing(seed):
+def test_mpmath_contradicts_nothing(seed, monkeypatch):
+    monkeypatch.setattr("tinygrad_math.analysis.prover._WORK", 12_000)  # give up sooner
     report = try_seed(seed)
-    assert any(getattr(finding, "proved", False) for finding in vars(report).values())
+    assert "Nothing could be proved" not in str(report)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,11 @@ def _backward_differs(prover: Prover) -> bool:
 
 def _gaps(prover: Prover) -> Iterator[str]:
     p = prover.pieces(prover.domain)
+    if not (p.spans or p.holes):
+        yield (
+            f"It has too many pieces on {stretch(p.domain)}, or too intricate ones, to study each. "
+            "A narrower domain=(low, high) may settle more."
+        )
     missing = sorted([*p.holes, *((k.low, k.high) for k in p.knots if k.defined is False)])
     if missing:
         place = stretch(outward(*(p.holes or missing)[0]))

@@ -1,4 +1,4 @@
-"""A limit on work, counted in interval operations, so that no function keeps a user waiting."""
+"""A limit on work, counted in operations, so that no function keeps a user waiting for long."""
 
 from __future__ import annotations
 

@@ -85,6 +85,7 @@ _made: weakref.WeakValueDictionary[Any, Expr] = weakref.WeakValueDictionary()
 
 
 def _make(kind: str, constant: Fraction = Fraction(0), parts: Parts = ()) -> Expr:
+    spend((1 + len(parts)) / 8)
     key = (kind, constant, parts)
     return _made.get(key) or _made.setdefault(key, Expr(*key))
 
@@ -239,6 +240,7 @@ def nodes(*roots: Expr) -> list[Expr]:
             pending += missing
         else:
             done[pending.pop()] = None
+    spend(len(done) / 32)
     return list(done)
 
 

@@ -210,6 +210,16 @@ def _blur(formula: Formula, low: Point, high: Point, sides: dict[int, Expr | Non
     return Knot(low, high, True, continuous, differentiable, _hull(values), slope, moves, forms)
 
 
+def _knot(
+    formula: Formula, low: Point, high: Point, sides: dict[int, Expr | None], work: float
+) -> Knot:
+    try:
+        with Budget(4 * work).question():
+            return _blur(formula, low, high, sides) if low < high else _point(formula, low, sides)
+    except Exhausted:
+        return Knot(low, high, None)
+
+
 def samples(span: Span) -> Array:
     """Floats inside the span, in order: round ones, some near its ends, and where φ′ turns."""
     low, high = floor(span.low), ceiling(span.high)
@@ -236,10 +246,8 @@ class Pieces:
         for before, after in itertools.pairwise([None, *stretches, None]):
             a, b = before[1] if before else low, after[0] if after else high
             sides = {side: near[2] for side, near in ((-1, before), (1, after)) if near}
-            if a < b:
-                self.knots.append(_blur(formula, a, b, sides))
-            elif is_finite(a):
-                self.knots.append(_point(formula, a, sides))
+            if a < b or is_finite(a):
+                self.knots.append(_knot(formula, a, b, sides, _WORK / (len(stretches) + 1)))
         self.defined = not self.holes and all(knot.defined for knot in self.knots)
         self.continuous = self.defined and all(knot.continuous for knot in self.knots)
 

@@ -21,7 +21,7 @@ from .search import NIL, signs_of
 from .tails import limit
 
 LINE = (-INF, INF)
-LADDER = [(-reach, reach) for reach in (256.0, 32.0, 8.0)]
+LADDER = [(-reach, reach) for reach in (8.0, 32.0, 256.0)]
 
 PROPERTIES: dict[str, Callable[[Pieces], Finding]] = {
     "monotonic": shape.monotonic,
@@ -41,7 +41,7 @@ PROPERTIES: dict[str, Callable[[Pieces], Finding]] = {
     "jumps": shape.jumps,
     "steep_regions": extent.steep_regions,
 }
-_WORK = 60_000  # interval operations for each domain, ten times what any built-in needs
+_WORK = 80_000  # for each domain: about ten times what any built-in activation needs
 _WHOLE_DOMAIN_ONLY = ("bounded", "contraction")
 
 
@@ -100,14 +100,16 @@ class Prover:
     def _finding(self, name: str) -> Finding:
         if name == "universal":
             return self._universal()
-        whole = self._attempt(name, self.domain)
-        for domain in [] if whole.proved else self.fallbacks:
+        best = self._attempt(name, self.domain)
+        for domain in [] if best.proved else self.fallbacks:
             part = self._attempt(name, domain)
-            if part.proved and _spreads(name, part.value):
+            if not part.proved:  # what stands in the way is in the wider domains too
+                break
+            if _spreads(name, part.value):
                 return dataclasses.replace(part, domain=self.domain)
-            if part.proved and name not in _WHOLE_DOMAIN_ONLY:
-                return part
-        return whole
+            if name not in _WHOLE_DOMAIN_ONLY:
+                best = part
+        return best
 
     def holds(self, name: str) -> Any:
         """The value if it is proved on the whole domain, else None."""

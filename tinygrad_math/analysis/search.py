@@ -240,14 +240,17 @@ def _argued(e: Expr, zone: Zone, nonzero: bool, depth: int) -> list[Zone]:
     """Where e′ keeps one sign, e lies between its limits at the ends. If e is not 0 throughout,
     then being analytic it is not 0 on any stretch, so it cannot touch 0 without crossing."""
     cuts = [zone.low, zone.high]
-    if zone.low < (simple := _simplest(zone.low, zone.high)) < zone.high:
+    simple = _simplest(zone.low, zone.high)
+    if zone.low < simple < zone.high and limit(e, simple, 1)[:2] == (0, 0):
         cuts.insert(1, simple)
     found = []
     for a, b, _ in _tiled(cuts):
         parts = zones(derivative(e), a, b, depth + 1) if a < b else ()
-        for part in parts if 0 < len(parts) <= _RETRIES else [Zone(a, b, ANY)]:
+        slopes = functools.reduce(operator.or_, (part.signs for part in parts), 0) or ANY
+        whole = slopes | NIL != ANY or not 0 < len(parts) <= _RETRIES
+        for part in [Zone(a, b, slopes)] if whole else parts:
             signs = zone.signs
-            if part.low == part.high or part.signs & ~NIL != ANY & ~NIL:
+            if part.low == part.high or part.signs | NIL != ANY:
                 ends = limit(e, part.low, 1), limit(e, part.high, -1)
                 first, last = ends if part.signs & POSITIVE else ends[::-1]
                 signs &= signs_of(first.low, last.high)
