@@ -55,7 +55,8 @@ def export_onnx(
     owner = getattr(model, "__self__", model)  # so that model.encode is evaluated, too
     module = owner if isinstance(owner, Module) else Sequential()
     names = {tensor: name for name, tensor in reversed(module._state().items())}
-    with module._in_mode(False), no_grad(), drawing_from(np.random.default_rng(0)):
+    stream = np.random.default_rng(0)  # a draw is refused, and must not move the library's
+    with module._in_mode(False), no_grad(), drawing_from(stream), np.errstate(all="ignore"):
         programs, trials = [record(model, arrays)], [arrays]
         if free_batch:
             programs = [_at_size(n, model, arrays) for n in _unused_sizes(programs[0])]
@@ -111,7 +112,6 @@ def _at_size(size: int, model: Callable[..., Any], arrays: Sequence[Array]) -> P
         ) from error
 
 
-@np.errstate(all="ignore")
 def _difference(ours: Sequence[Array], theirs: Sequence[Array]) -> str | None:
     """How the outputs differ, if in more than the last half of the digits of float32."""
     if [y.size for y in ours] != [y.size for y in theirs]:

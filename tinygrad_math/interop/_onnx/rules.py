@@ -76,6 +76,11 @@ def _log1p(x: Value) -> Value:
     return x.where(u.apply("Equal", 1), plain.where(x > 1, plain * (x / (u - 1))))
 
 
+def _cos(x: Value) -> Value:
+    half = (x / 2).apply("Sin")
+    return half * half * -2 + 1
+
+
 def _cosh(x: Value) -> Value:
     root = (abs(x) / 2).apply("Exp")  # e^|x| itself overflows before cosh does
     return root * (root / 2) + 0.5 / (root * root)
@@ -85,12 +90,14 @@ def _arctan(x: Value) -> Value:
     """The float32 angle a, plus tan(arctan x − a), which is that small difference itself."""
     x = x.apply("Min", 1e30).apply("Max", -1e30)
     angle = x.astype(np.float32).apply("Atan").astype(np.float64)
-    sin, cos = angle.apply("Sin"), angle.apply("Cos")
+    sin, cos = angle.apply("Sin"), _cos(angle)
     return angle + (x * cos - sin) / (cos + x * sin)
 
 
 def _erf(x: Value) -> Value:
-    """The engine's own method: a short series about the nearest entry of a table."""
+    """In float64, the engine's own method: a short series about the nearest entry of a table."""
+    if x.dtype == np.float32:
+        return x.apply("Erf").where(x.apply("Equal", x), x)  # some kernels turn a NaN into 1
     size = abs(x).apply("Min", special._LIMIT)
     nearest = (size.where(size > 0, 0) * special._STEPS).apply("Round")  # a NaN reads entry 0
     offset, entry = size - nearest / special._STEPS, nearest.astype(np.int64)
@@ -139,6 +146,12 @@ def _position(kind: str) -> Rule:
     return rule
 
 
+def _transpose(x: Value, axes: tuple[int, ...]) -> Value:
+    """The Sum of one term keeps onnxruntime from a fused product that may lack float64."""
+    x = x.apply("Transpose", perm=axes) if axes else x
+    return x.apply("Sum") if x.dtype == np.float64 else x
+
+
 def _shape(node: Node, x: Value) -> Value:
     return x.graph.shape(x.graph.recordings.shape(node))
 
@@ -164,13 +177,13 @@ RULES: dict[str, Rule] = {
     "log": _node("Log"),
     "log1p": _rule(_log1p),
     "sin": _node("Sin"),
-    "cos": _node("Cos"),
-    "tan": _node("Tan", float64=lambda x: x.apply("Sin") / x.apply("Cos")),
+    "cos": _node("Cos", float64=_cos),
+    "tan": _node("Tan", float64=lambda x: x.apply("Sin") / _cos(x)),
     "arctan": _node("Atan", float64=_arctan),
     "sinh": _node("Sinh", float64=lambda x: x.apply("Tanh") * _cosh(x)),
     "cosh": _node("Cosh", float64=_cosh),
     "tanh": _node("Tanh"),
-    "erf": _node("Erf", float64=_erf),
+    "erf": _rule(_erf),
     "sigmoid": _rule(lambda x: 1 / ((-x).apply("Exp") + 1)),
     "softplus": _rule(lambda x: x.apply("Max", 0) + _log1p((-abs(x)).apply("Exp"))),
     "step": _rule(lambda x: x.like(0).where(x < 0, x.like(1).where(x.apply("Equal", x), x))),
@@ -191,7 +204,7 @@ RULES: dict[str, Rule] = {
     "isfinite": lambda node, x: abs(x.astype(np.float64)) < np.inf,
     "astype": lambda node, x: x,
     "reshape": _reshape,
-    "transpose": _rule(lambda x, axes: x.apply("Transpose", perm=axes) if axes else x),
+    "transpose": _rule(_transpose),
     "broadcast_to": lambda node, x: widened(x).apply("Expand", _shape(node, x)),
     "concatenate": _rule(lambda x, *xs, axis: x.apply("Concat", *xs, axis=axis)),
     "sum": _rule(functools.partial(_reduced, "ReduceSum")),
