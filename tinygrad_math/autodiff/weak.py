@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from .dispatch import array_function
 from .methods import OPERATORS
 from .mode import MODE
 from .tensor import Tensor
+from .tree import flatten
 
 
 class Weak(Tensor):
@@ -22,14 +24,48 @@ class Weak(Tensor):
     __slots__ = ()
     _weak = True
 
+    def _read(self, how: str) -> Any:
+        return super()._read(f"{how}, where the tensor stands for a number or a list,")
 
-def _staying_weak(method: Callable[..., Any]) -> Callable[..., Any]:
-    def weak_method(*operands: Any, **options: Any) -> Any:
-        result = method(*operands, **options)
-        firm = any(isinstance(x, Tensor | np.ndarray) and type(x) is not Weak for x in operands)
-        if type(result) is Tensor and not firm:
-            result.__class__ = Weak
-        return result
+    def __str__(self) -> str:
+        return str(self.tolist())
+
+    def __repr__(self) -> str:
+        return repr(self.tolist())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.tolist(), spec)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = array_function(self, function, types, args, kwargs)
+        number = function is not np.where and type(result) is Tensor and not result.ndim
+        return _weakened(result, flatten((args, kwargs))[0]) if number else result
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(list if self.ndim else float, name):
+            raise AttributeError(f"A tensor has no attribute {name!r}.")
+        if name in ("append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"):
+            raise AttributeError(
+                f"A list of numbers reaches a compiled function as a tensor, which has no {name}. "
+                "Return the values, and change the list outside."
+            )
+        return getattr(self.tolist(), name)
+
+
+def _weakened(result: Any, operands: Iterable[Any]) -> Any:
+    firm = any(isinstance(x, Tensor | np.ndarray) and type(x) is not Weak for x in operands)
+    if type(result) is Tensor and not firm:
+        result.__class__ = Weak
+    return result
+
+
+def _staying_weak(method: Callable[..., Any], *, counts: bool) -> Callable[..., Any]:
+    """An operator that `counts` takes a truth value for an int, as Python's True + True does."""
+
+    def weak_method(self: Weak, *others: Any, **options: Any) -> Any:
+        if counts and self.dtype.kind == "b" and not self.ndim:
+            self = _weakened(self.astype(int), ())
+        return _weakened(method(self, *others, **options), others)
 
     return weak_method
 
@@ -44,7 +80,8 @@ def _on_the_number(name: str) -> Callable[..., Any]:
 
 
 for _name, _method in OPERATORS.items():
-    setattr(Weak, _name, _staying_weak(_method))
+    _counts = _name.endswith(("add__", "sub__", "neg__"))
+    setattr(Weak, _name, _staying_weak(_method, counts=_counts))
 for _name in ("floordiv", "rfloordiv", "mod", "rmod", "divmod", "round", "trunc"):
     setattr(Weak, f"__{_name}__", _on_the_number(f"__{_name}__"))
 

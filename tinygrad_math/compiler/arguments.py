@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from ..autodiff.arrays import to_array
 from ..autodiff.tensor import Tensor
-from ..autodiff.tree import flatten, is_data, unflatten
+from ..autodiff.tree import flatten, is_data
 from ..autodiff.weak import Weak
 from .guards import Guards
 
@@ -27,13 +29,78 @@ def _as_input(value: Any) -> Tensor | None:
     return None if static else Tensor(value)
 
 
+def items_of(container: Any) -> list[Any]:
+    """What a container holds. For a dict, that is its keys and then its values."""
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def _identical(these: list[Any], those: list[Any]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def _fill(container: Any, keys: list[Any], values: list[Any]) -> None:
+    if isinstance(container, list):
+        container[:] = values
+        return
+    container.clear()
+    for key, value in zip(keys, values, strict=True):
+        container[key] = value
+
+
+def _with_values(container: Any, values: list[Any]) -> Any:
+    if isinstance(container, tuple):
+        return getattr(container, "_make", type(container))(values)
+    twin = copy.copy(container)
+    if hasattr(container, "__dict__") and vars(container) is container:  # items as attributes
+        twin.__dict__ = twin
+    _fill(twin, list(container), values)
+    return twin
+
+
+def _unwrapped(value: Any) -> Any:
+    return value._data.item() if type(value) is Weak and not value.ndim else value
+
+
+class _Loan:
+    """The caller's containers, as the function gets them: around other leaves."""
+
+    def __init__(self, leaves: list[Any]) -> None:
+        self.leaves = iter(leaves)
+        self.containers: list[tuple[Any, Any, list[Any]]] = []
+        self.originals: dict[int, Any] = {}
+
+    def lend(self, value: Any, structure: Any) -> Any:
+        """The value itself, or a copy of its own type if something inside is replaced."""
+        if structure is None:
+            given = next(self.leaves)
+        else:
+            old = list(value.values() if isinstance(value, dict) else value)
+            new = list(map(self.lend, old, structure[2]))
+            given = value if _identical(old, new) else _with_values(value, new)
+            if not isinstance(value, tuple):
+                self.containers.append((value, given, items_of(given)))
+        self.originals[id(given)] = value
+        return given
+
+    def write_back(self, convert: Callable[[Any], Any]) -> bool:
+        """Pass the function's changes on to the caller. Returns whether there were any."""
+        changed = [x for x in self.containers if not _identical(items_of(x[1]), x[2])]
+        for value, given, _ in changed:
+            now = given.values() if isinstance(given, dict) else given
+            _fill(value, list(given), [self.originals.get(id(x), convert(x)) for x in now])
+        return bool(changed)
+
+
 class Arguments:
     """The leaves of `(args, kwargs)`, and for each the tensor that stands for it, if any."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.leaves, self.structure = flatten((args, kwargs))
+        self.tree = args, kwargs
+        self.leaves, self.structure = flatten(self.tree)
         self.tensors = [_as_input(leaf) for leaf in self.leaves]
         self.flat = not kwargs and not any(isinstance(x, list | tuple | dict) for x in args)
+        self.changed = False
+        """Whether the function has changed a list or dict among them."""
 
     def call(self, function: Callable[..., Any], *, recording: bool) -> Any:
         """Call the function on tensors. Floats stay floats unless a tape is to follow them."""
@@ -41,8 +108,12 @@ class Arguments:
             leaf if tensor is None or (_is_number(leaf) and not recording) else tensor
             for leaf, tensor in zip(self.leaves, self.tensors, strict=True)
         ]
-        args, kwargs = unflatten(self.structure, leaves)
-        return function(*args, **kwargs)
+        loan = _Loan(leaves)
+        args, kwargs = loan.lend(self.tree, self.structure)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self.changed = loan.write_back(_unwrapped if recording else lambda x: x)
 
     def guards(self, grad: bool) -> Guards:
         """Conditions for a call like this one. They leave leaf i in `a{i}`, as a tensor or data."""

@@ -56,7 +56,8 @@ class Compiled:
         self._calls = 0
         self._expected: tuple[int, int] | None = None
         self._fruitless = 0  # calls in a row that no variant could serve
-        self._changes: list[Change] = []
+        self._changing: list[tuple[Replay, list[Change]]] = []  # by the calls' arguments
+        self._watcher: Watcher | None = None
         self._warned: set[str] = set()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -87,13 +88,19 @@ class Compiled:
                 return result
         self._fruitless += 1
         if self._fruitless > 2 * MAX_VARIANTS:
-            self._warn(
-                "it never runs twice with the same shapes, ints, strings and outside values. "
-                "Pass what changes as a float, an array or a tensor"
-            )
+            if not self._warned:
+                self._warn(self._why_never_twice())
             if self._fruitless % 64:  # recording is slow, so only try now and then
                 return self._eagerly(args, kwargs)
         return self._record(args, kwargs, grad, None, None)
+
+    def _why_never_twice(self) -> str:
+        changes = self._watcher.changes() if self._watcher else []
+        what = f"value of {changes[0].name!r}" if changes else "shapes, ints, strings and objects"
+        return (
+            f"it never runs twice with the same {what}. Pass what changes as a float, an array or "
+            "a tensor, and keep logs and counts outside the modules that it runs"
+        )
 
     def _promote(self, variant: _Variant) -> None:
         if variant in self._variants:
@@ -123,12 +130,19 @@ class Compiled:
         if self._backend == "c":
             build.compiler()
         recording = Recording(Arguments(args, kwargs), grad)
+        alike = [x for x in self._changing if x[0](args, kwargs, grad) is not MISS]
         result, watcher = recording.run(self._function)
-        self._latest = _miss
+        self._latest, self._watcher = _miss, watcher
+        self._changing = [
+            x for x in self._changing[-MAX_VARIANTS:] if not alike or x is not alike[0]
+        ]
         self._variants = [x for x in self._variants if not earlier or x.recording is not earlier]
-        previous, self._changes = self._changes, watcher.changes()
-        if self._changes:  # once, it is setting something up; call after call, it is counting
-            if name := _counter(previous, self._changes):
+        if recording.arguments.changed:
+            what = f"it changes a list or dict that it is given{self._at(None)}"
+            self._give_up(recording.argument_guards, f"{what}. Return the new values instead")
+        elif recording.changes:  # once, it is setting something up; call after call, it is counting
+            self._changing.append((recording.argument_guards.copy().function(), recording.changes))
+            if alike and (name := _counter(alike[0][1], recording.changes)):
                 what = f"it changes {name!r} on every call{self._at(watcher.line_of(name))}"
                 self._give_up(recording.argument_guards, f"{what}. Keep that state in a tensor")
         elif reason := self._obstacle(recording, watcher, earlier, tries or 0):
@@ -151,7 +165,7 @@ class Compiled:
             )
         if name := watcher.drew_from:
             where = self._at(watcher.line_of(name))
-            return f"it uses {name}{where}. Seed outside it, and pass other random draws in"
+            return f"it uses {name}{where}. Seed outside it, and pass in what it draws"
         if earlier is None or (line := recording.difference(earlier)) is None:
             return None
         if tries == 1 and recording.uses_other_tensors(earlier):  # the first run made them

@@ -131,6 +131,9 @@ class Recording:
         self.positions = {
             x: i for i, x in reversed(list(enumerate(self.arguments.tensors))) if x is not None
         }
+        changes = watcher.changes()
+        self.switches = [x for x in changes if x.is_switch()]
+        self.changes = [x for x in changes if not x.is_switch()]
         watcher.add_guards(self.guards)
         self._guard_tensors()
         return released(result), watcher

@@ -97,6 +97,9 @@ class Wiring:
                 after.append(f"{t}._grad = {use.new_grad and copied(use.new_grad)}")
             if use.new_needs_grad is not use.needs_grad:
                 after.append(f"{t}._needs_grad = {use.new_needs_grad}")
+        for key, holder, _, flag in self.recording.switches:
+            place = f"[{name(key)}]" if type(holder) is dict else ".cell_contents"
+            after.append(f"{name(holder)}{place} = {flag}")
         for i, x in enumerate(self.recording.results):
             if type(x) is not Result:
                 after.append(f"r{i} = {name(x)}{'.copy()' * (type(x) is np.ndarray)}")

@@ -9,9 +9,17 @@ import operator
 import os
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from types import CellType, CodeType, FrameType, FunctionType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,70 +28,26 @@ from ..autodiff import effects
 from ..autodiff.mode import MODE, PACKAGE, Stateful
 from ..autodiff.op import Op
 from ..autodiff.tensor import Tensor
-from .arguments import Arguments
-from .guards import PLAIN, Guards, is_plain, same
+from .arguments import Arguments, items_of
+from .guards import PLAIN, Guards, same
+from .inspection import (
+    CONTAINERS,
+    FEW,
+    Slots,
+    from_library,
+    has_items,
+    holds_state,
+    is_library,
+    names_in,
+    only_logged,
+    starts_with_state,
+    stream_state,
+    unchanged,
+)
 
 _ENGINE = (PACKAGE + "autodiff" + os.sep, PACKAGE + "compiler" + os.sep)
-_STANDARD = os.path.dirname(os.__file__) + os.sep
 _EVALUATE = Op._evaluate.__code__
 _ABSENT = object()
-
-
-def _is_library(thing: type | ModuleType) -> bool:
-    module = thing.__module__ if isinstance(thing, type) else thing.__name__
-    return _from_library(module, getattr(sys.modules.get(module), "__file__", None))
-
-
-def _from_library(module: str | None, file: str | None) -> bool:
-    top = str(module).partition(".")[0]
-    if top in ("tinygrad_math", "numpy", "pandas", "scipy"):
-        return True
-    return top in sys.stdlib_module_names and (not file or file.startswith((_STANDARD, "<")))
-
-
-@functools.lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The global names and the attribute names that the code uses."""
-    steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
-    return (
-        tuple(dict.fromkeys(name for op, name in steps if op.endswith("_GLOBAL"))),
-        tuple(dict.fromkeys(name for op, name in steps if op.endswith(("_ATTR", "_METHOD")))),
-    )
-
-
-def _items(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
-def _has_items(container: Any, items: list[Any]) -> bool:
-    now = _items(container) if isinstance(container, dict) else container
-    return len(now) == len(items) and (
-        all(map(operator.is_, now, items)) or all(map(_unchanged, now, items))
-    )
-
-
-def _unchanged(now: Any, before: Any) -> bool:
-    return now is before or (is_plain(before) and same(now, before))
-
-
-def _holds_state(container: Any, depth: int = 4) -> bool:
-    """Whether a list, tuple or dict has tensors or modules in it, rather than just data."""
-    items = container.values() if isinstance(container, dict) else container
-    kinds = set(map(type, items))
-    if any(issubclass(kind, Tensor | Stateful) for kind in kinds):
-        return True
-    nested = (list, tuple, dict)
-    if not depth or not any(issubclass(kind, nested) for kind in kinds):
-        return False
-    return any(_holds_state(x, depth - 1) for x in items if isinstance(x, nested))
-
-
-def _stream_state(stream: Any) -> Any:
-    if isinstance(stream, random.Random):
-        return stream.getstate()
-    if isinstance(stream, np.random.RandomState):
-        return stream.get_state(legacy=False)
-    return stream.bit_generator.state
 
 
 class Change(NamedTuple):
@@ -94,13 +58,19 @@ class Change(NamedTuple):
     before: Any
     after: Any
 
+    def is_switch(self) -> bool:
+        """Whether it sets a flag, as `model.train()` does. A replay can do that too."""
+        flags = type(self.before) is type(self.after) is bool
+        return flags and type(self.holder) in (dict, CellType)
+
 
 class Watcher:
     """Notes each piece of state as it is when the function first comes near it.
 
     That is every attribute of a module or optimizer, the closure and global names of the user's
     functions, the attributes that those functions name on other objects, and the items of
-    containers that hold tensors or modules.
+    containers that hold more than data. Containers of data are not guarded, but the function is
+    seen to change them.
     """
 
     def __init__(self, tape: object) -> None:
@@ -108,13 +78,16 @@ class Watcher:
         self.entries: dict[tuple[int, Any], tuple[Mapping[Any, Any], Any, Any]] = {}
         self.sizes: list[tuple[Mapping[str, Any], tuple[str, ...]]] = []
         self.containers: list[tuple[str, Any, list[Any]]] = []
+        self.data: list[tuple[str, Any, list[Any]]] = []
+        self.iterator: str | None = None
         self.cells: dict[int, tuple[str, CellType, Any]] = {}
         self.streams: list[tuple[str, Any, Any]] = []
         self.drew_from: str | None = None
-        """The name of a random stream that the function drew from or seeded, unseen by the tape."""
+        """A random stream or iterator that the function drew from, unseen by the tape."""
         self.inside_effect: FrameType | None = None
         self.codes: dict[CodeType, None] = {}
         self.attributes: set[str] = set()
+        self.methods: set[str] = set()
         self.namespaces: list[Mapping[str, Any]] = []
         self.seen: dict[int, Any] = {}
         self.frames: list[tuple[FrameType, dict[str, Any]]] = []
@@ -138,8 +111,11 @@ class Watcher:
                 previous.enable()  # type: ignore[union-attr]
         self._check_streams()
         self._find_cells()
+        self.tape, self.seen = None, {}  # the watcher outlives the call, and its graph must not
         if effects.generator() is not self.library_stream:
             self.drew_from = "manual_seed"
+        if any("next" in names_in(code)[0] for code in self.codes):
+            self.drew_from = self.drew_from or self.iterator
 
     def _event(self, frame: FrameType, event: str, _: Any) -> None:
         if event != "call" and not self.inside_effect:
@@ -159,22 +135,25 @@ class Watcher:
     def _enter(self, frame: FrameType, code: CodeType) -> None:
         if MODE.get().tape is not self.tape:
             return
-        users = not _from_library(frame.f_globals.get("__name__"), code.co_filename)
+        users = not from_library(frame.f_globals.get("__name__"), code.co_filename)
         if code.co_argcount and code.co_varnames[0] == "self":
             owner = frame.f_locals.get("self")
             if code.co_name == "__init__":  # it is made by this call, so it is no state
                 self.seen.setdefault(id(owner), owner)
+            elif isinstance(owner, random.SystemRandom):  # as an unseeded generator does
+                self.drew_from = "random"
             elif users or isinstance(owner, Stateful):
                 self.follow(owner, "self")
         if not users:
             return
         if code not in self.codes:
             self.codes[code] = None
-            names, attributes = _names(code)
-            fresh = [name for name in attributes if name not in self.attributes]
-            self.attributes.update(fresh)
+            names, attributes, methods = names_in(code)
+            attributes, methods = attributes - self.attributes, methods - self.methods
+            self.attributes |= attributes
+            self.methods |= methods
             for namespace in list(self.namespaces):
-                self._watch_names(namespace, fresh)
+                self._watch_attributes(namespace, attributes, methods)
             self._watch_names(frame.f_globals, names)
         if code.co_freevars or code.co_cellvars:
             values = frame.f_locals
@@ -203,8 +182,8 @@ class Watcher:
                         self.follow(value, name)
         self.frames.clear()
 
-    def _watch_names(self, namespace: Mapping[str, Any], names: Any) -> None:
-        for name in names:
+    def _watch_names(self, namespace: Mapping[str, Any], names: Iterable[str]) -> None:
+        for name in sorted(names):
             if name in namespace and (id(namespace), name) not in self.entries:
                 self.entries[id(namespace), name] = namespace, name, namespace[name]
                 self.follow(namespace[name], name)
@@ -217,41 +196,64 @@ class Watcher:
             if isinstance(value, (*PLAIN, Tensor, np.ndarray)) or id(value) in self.seen:
                 continue
             self.seen[id(value)] = value
-            if isinstance(value, list | tuple | dict):
-                if owned or _holds_state(value):
-                    items = _items(value)
+            if isinstance(value, CONTAINERS):
+                guarded, items = owned or holds_state(value), items_of(value)
+                if guarded or len(value) <= FEW:
                     pending += [(item, name, owned) for item in items]
-                    if not isinstance(value, tuple):
-                        self.containers.append((name, value, items))
+                if not isinstance(value, tuple):
+                    (self.containers if guarded else self.data).append((name, value, items))
             elif isinstance(value, random.Random | np.random.RandomState | np.random.Generator):
                 if not isinstance(value, random.SystemRandom):
-                    self.streams.append((name, value, _stream_state(value)))
+                    self.streams.append((name, value, stream_state(value)))
             elif isinstance(value, Stateful):
+                self._watch_namespace(Slots(value))
                 attributes = vars(value)
                 self.sizes.append((attributes, tuple(attributes)))
                 for key, item in attributes.items():
                     self.entries[id(attributes), key] = attributes, key, item
                     pending.append((item, key, True))
                 pending.append((type(value), name, False))
-            elif isinstance(value, functools.partial):
-                pending += [(x, name, False) for x in (*value.args, *value.keywords.values())]
             elif isinstance(value, ModuleType | type):
-                if not _is_library(value):
+                if not is_library(value):
                     self._watch_namespace(vars(value))
                     pending += [(base, name, False) for base in getattr(value, "__bases__", ())]
-            elif hasattr(value, "__dict__") and not isinstance(value, FunctionType):
-                self._watch_namespace(vars(value))
-                if not _is_library(type(value)):  # a new attribute could hide one of the class's
-                    self.sizes.append((vars(value), tuple(vars(value))))
-                    pending.append((type(value), name, False))
+            else:
+                pending += [(part, name, False) for part in self._watch_object(value, name)]
+
+    def _watch_object(self, value: Any, name: str) -> list[Any]:
+        """Watch the attributes that the user's code names. Returns what else the object holds."""
+        if isinstance(value, MethodType | BuiltinMethodType):
+            return [value.__self__, getattr(value, "__func__", None)]
+        if isinstance(value, functools.partial):
+            return [value.func, *value.args, *value.keywords.values()]
+        if isinstance(value, Iterator):
+            self.iterator = name
+        attributes = vars(value) if type(value).__dictoffset__ else {}
+        self._watch_namespace(attributes)
+        if isinstance(value, FunctionType):
+            return [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        if is_library(type(value)):
+            return [attributes.get("__wrapped__")]
+        self.sizes.append((attributes, tuple(attributes)))  # a new one could hide the class's
+        self._watch_namespace(Slots(value))
+        return [type(value)]
 
     def _watch_namespace(self, namespace: Mapping[str, Any]) -> None:
-        self.namespaces.append(namespace)
-        self._watch_names(namespace, sorted(self.attributes))
+        if namespace:
+            self.namespaces.append(namespace)
+            self._watch_attributes(namespace, self.attributes, self.methods)
+
+    def _watch_attributes(
+        self, namespace: Mapping[str, Any], attributes: Iterable[str], methods: Iterable[str]
+    ) -> None:
+        """A call of `adam.step()` is no reason to watch a number that is named `step`."""
+        self._watch_names(
+            namespace, [*attributes, *(x for x in methods if callable(namespace.get(x)))]
+        )
 
     def _check_streams(self, count: bool = True) -> None:
         for i, (name, stream, before) in enumerate(self.streams):
-            self.streams[i] = name, stream, (now := _stream_state(stream))
+            self.streams[i] = name, stream, (now := stream_state(stream))
             if count and not same(before, now):
                 self.drew_from = self.drew_from or name
 
@@ -259,14 +261,17 @@ class Watcher:
         """What is no longer as the function found it."""
         found = [Change(k, d, v, d.get(k, _ABSENT)) for d, k, v in self.entries.values()]
         found += [Change(k, cell, v, cell.cell_contents) for k, cell, v in self.cells.values()]
-        found = [change for change in found if not _unchanged(change.after, change.before)]
+        found = [change for change in found if not unchanged(change.after, change.before)]
         for attributes, keys in self.sizes:
             found += [
                 Change(k, attributes, _ABSENT, attributes[k]) for k in attributes.keys() - keys
             ]
         for name, container, items in self.containers:
-            if not _has_items(container, items):
+            if not has_items(container, items):
                 found.append(Change(name, container, len(items), len(container)))
+        for name, container, items in self.data:
+            if not only_logged(container, items):
+                found.append(Change(name, container, None, None))
         return found
 
     def add_guards(self, guards: Guards) -> None:
@@ -278,7 +283,11 @@ class Watcher:
         for attributes, keys in self.sizes:
             guards.require(f"len({name(attributes)}) == {len(keys)}")
         for _, container, items in self.containers:
-            guards.require(f"{name(_has_items)}({name(container)}, {name(items)})")
+            guards.require(f"{name(has_items)}({name(container)}, {name(items)})")
+        for _, container, items in self.data:
+            if not items:
+                empty = name(container)
+                guards.require(f"not {empty} or not {name(starts_with_state)}({empty})")
 
     def line_of(self, name: str) -> str | None:
         """The user's line that stores to a name or attribute, or else the first that uses it."""
