@@ -144,7 +144,7 @@ class Judge:
         return max(map(abs, self.slopes(z))) * STEP > 1e-30
 
     def is_vertical(self, z):
-        return abs(self.slopes(z, STEP**2)[0]) > 2 * abs(self.slopes(z)[0])
+        return abs(self.slopes(z, STEP**2)[0]) > 1.5 * abs(self.slopes(z)[0])
 
     def rule_on_direction(self):
         order, direction = self.report.monotonic, self.report.preserves_direction
