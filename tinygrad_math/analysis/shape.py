@@ -27,7 +27,7 @@ TOLERANCE = 2.5e-7
 
 def proved(p: Pieces, value: Any, witness: Iterable[Point] = (), reason: str = "") -> Finding:
     return Finding(
-        value, "proved", p.domain, tuple(floor(z) + 0.0 for z in witness) or None, reason
+        value, "proved", p.domain, tuple(float(floor(z)) + 0.0 for z in witness) or None, reason
     )
 
 
