@@ -109,3 +109,59 @@ def test_copies_are_equal_and_independent(clone, make):
 def test_a_module_without_forward_says_so():
     with pytest.raises(NotImplementedError, match="forward"):
         nn.Module()(tm.Tensor(1.0))
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        self.layer, self.total, self.last = nn.Linear(2, 2), tm.Tensor([0.0, 0.0]), None
+
+    def forward(self, x):
+        self.last = self.layer(x)
+        self.all = [x, self.last]
+        self.total = self.total + x
+        if not hasattr(self, "late"):
+            self.late = [nn.Parameter(1.0), nn.Standardize([0], [1])]
+        return self.last
+
+
+def test_what_forward_leaves_behind_is_not_state():
+    model = Remembering()
+    for _ in range(2):
+        model.predict([1, 2])
+    state = model.state_dict()
+    late = {"late.0", "late.1.mean", "late.1.std"}
+    assert set(state) == {"layer.weight", "layer.bias", "total", *late}
+    assert state["total"].tolist() == [2, 4]
+    model.last = tm.Tensor(1.0)
+    assert "last" in model.state_dict()
+
+
+@pytest.mark.parametrize("plain", [np.ones(1), tm.Tensor([1.0]), 1.0])
+def test_a_parameter_is_not_lost_to_a_plain_value(plain):
+    layer = nn.Linear(2, 1)
+    with pytest.raises(TypeError, match=r"bias\.data = value"):
+        layer.bias = plain
+    assert len(layer.parameters()) == 2
+    layer.bias = None
+    assert len(layer.parameters()) == 1
+
+
+def test_a_cast_keeps_the_digits_of_a_mean_far_from_zero():
+    x = 1e9 + np.array([[1.0], [3.0]])
+    model = nn.Sequential(nn.Standardize.fit(x)).astype("float32")
+    assert model.predict(x).tolist() == [[-1], [1]]
+
+
+@pytest.mark.parametrize(
+    ("attempt", "words"),
+    [
+        (lambda: nn.Linear(2, 3, "relu"), "bias must be True or False"),
+        (lambda: nn.Linear(2, 3).train("eval"), "mode must be True or False"),
+        (lambda: nn.Linear(2, 3).load_state_dict(nn.Linear(2, 3)), "state_dict"),
+        (lambda: nn.LeakyReLU(negative_slope=0.2), "LeakyReLU.*takes slope"),
+        (lambda: nn.Sequential({"a": nn.ReLU()}), "one by one"),
+    ],
+)
+def test_a_misplaced_argument_is_named(attempt, words):
+    with pytest.raises(TypeError, match=words):
+        attempt()

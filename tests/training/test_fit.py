@@ -268,3 +268,17 @@ def test_the_history_plots_itself():
     ax = history.plot()
     assert [list(line.get_ydata()) for line in ax.lines] == list(history.values())
     plt.close(ax.figure)
+
+
+def test_a_callback_that_evaluates_leaves_dropout_on():
+    fit(plain := made(1, nn.Dropout()))
+    model = made(1, nn.Dropout())
+    fit(model, callback=lambda _: model.eval().training)
+    np.testing.assert_allclose(weights(model), weights(plain))
+
+
+def test_a_callback_may_replace_a_schedule():
+    model = made()
+    sgd = optim.SGD(model.parameters(), optim.schedules.cosine(0.1, 9))
+    fit(model, optimizer=sgd, epochs=1, patience=1, callback=lambda _: setattr(sgd, "lr", 0.01))
+    assert sgd.lr == 0.01

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..autodiff.arrays import Array
 from ..autodiff.tensor import Tensor, TensorLike, as_tensor
 
 
@@ -27,6 +28,22 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     if not (low <= float(value) <= high and math.isfinite(value)):
         raise ValueError(f"{name} must be a finite number in [{low}, {high}], not {value}.")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """`value` as a bool, if it is not some other argument out of its place."""
+    if value is not None and not isinstance(value, int | np.integer | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r:.60}.")
+    return bool(value)
+
+
+def check_finite(name: str, array: Array) -> None:
+    """Refuse data with a NaN or an infinity, and name the first one's place."""
+    if array.size and not np.isfinite([array.min(), array.max()]).all():
+        place = np.unravel_index(np.isfinite(array).argmin(), array.shape)
+        what = "NaN" if np.isnan(array[place]) else "an infinity"
+        column = f", column {place[1]}" if array.ndim == 2 else ""
+        raise ValueError(f"{name} has {what} in row {place[0]}{column}. Fill it, or drop the row.")
 
 
 def as_input(layer: object, x: TensorLike, like: Tensor) -> Tensor:

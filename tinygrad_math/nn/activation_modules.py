@@ -31,6 +31,7 @@ class Activation(Module):
         return str(getattr(self.function, "__name__", getattr(self.function, "name", "custom")))
 
     def forward(self, z: TensorLike) -> Tensor:
+        """The function at z, with the module's options."""
         return self.function(z, **self._settings()) if self._options else self.function(z)
 
     def _settings(self) -> dict[str, Any]:
@@ -53,7 +54,15 @@ class _BuiltIn(Activation):
             ACTIVATIONS[of.__name__] = cls
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        bound = inspect.signature(self._function).bind(None, *args, **kwargs)
+        signature = inspect.signature(self._function)
+        try:
+            bound = signature.bind(None, *args, **kwargs)
+        except TypeError as error:
+            options = ", ".join(list(signature.parameters)[1:]) or "no options"
+            raise TypeError(
+                f"{type(self).__name__}: {error}. It takes {options}, and the module that it makes "
+                "is called on the data."
+            ) from None
         bound.apply_defaults()
         super().__init__(self._function, **dict(list(bound.arguments.items())[1:]))
 
@@ -89,6 +98,7 @@ class PReLU(Module):
         self.weight = Parameter(np.full(count("num_parameters", num_parameters), init, np.float32))
 
     def forward(self, z: TensorLike) -> Tensor:
+        """The leaky ReLU of z, whose features lie along the last axis."""
         leak = self.weight
         if leak.size == 1:
             return F.leaky_relu(as_tensor(z).astype(leak.dtype, copy=False), leak.reshape(()))

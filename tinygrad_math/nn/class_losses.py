@@ -19,7 +19,7 @@ from ..autodiff.op import Op, primitive
 from ..autodiff.reductions import largest, log_softmax, total
 from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
 from ._arguments import number
-from .losses import check_reduction, reduced, require_probabilities
+from .losses import check_order, check_reduction, reduced, require_probabilities
 
 
 def _bad_label(labels: Array, name: str, classes: int) -> str:
@@ -31,10 +31,11 @@ def _bad_label(labels: Array, name: str, classes: int) -> str:
 
 
 def _bad_row(sums: Array, name: str) -> str:
+    remedy = "pass threshold=" if name == "accuracy" else "use binary_cross_entropy_with_logits"
     return (
         f"{name}: a target of the prediction's shape is read as rows of probabilities, but a row "
         f"sums to {sums.flat[np.argmax(abs(sums - 1))]:g}. For labels, pass one number per sample; "
-        "for yes-or-no outputs, use binary_cross_entropy_with_logits."
+        f"for yes-or-no outputs, {remedy}."
     )
 
 
@@ -47,6 +48,7 @@ def class_targets(
 ) -> tuple[Tensor, Tensor]:
     """The prediction, and valid labels or else valid rows of probabilities in its shape."""
     check_reduction(reduction)
+    check_order(name, prediction, target)
     scores, y = as_float(prediction), as_tensor(target)
     shape = scores.shape
     if shape and y.shape == shape[:-1]:

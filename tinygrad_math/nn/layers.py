@@ -13,7 +13,7 @@ from ..autodiff.effects import uniform
 from ..autodiff.elementwise import exp, relu, square, where
 from ..autodiff.products import linear
 from ..autodiff.tensor import Tensor, TensorLike, as_float
-from ._arguments import as_input, count, number
+from ._arguments import as_input, count, flag, number
 from .activation_modules import ActivationLike, as_activation
 from .init import Initialiser, suited_to, xavier
 from .module import Module, Parameter
@@ -30,9 +30,10 @@ class Linear(Module):
             raise TypeError(f"init is a function of the shape, such as nn.init.he, not {init!r}.")
         self.weight = Parameter(np.zeros(shape, np.float32))
         self.weight.data = init(shape)
-        self.bias = Parameter(np.zeros(n_out, np.float32)) if bias else None
+        self.bias = Parameter(np.zeros(n_out, np.float32)) if flag("bias", bias) else None
 
     def forward(self, x: TensorLike) -> Tensor:
+        """From the shape (..., n_in) to (..., n_out)."""
         weight, bias = self.weight, self.bias
         x = as_input(self, x, weight)
         return linear(x, weight) if bias is None else linear(x, weight, bias)
@@ -49,12 +50,20 @@ class Sequential(Module):
     """
 
     def __init__(self, *layers: ActivationLike) -> None:
-        if any(isinstance(layer, list | tuple) for layer in layers):
-            raise TypeError("Sequential takes its layers one by one. Write Sequential(*layers).")
+        if any(isinstance(layer, list | tuple | dict) for layer in layers):
+            raise TypeError(
+                "Sequential takes its layers one by one. Write Sequential(*layers), or subclass "
+                "nn.Module to give them names."
+            )
         vars(self).update({str(i): as_activation(layer) for i, layer in enumerate(layers)})
 
     def _layers(self) -> list[Module]:
         return [layer for key, layer in vars(self).items() if key.isdigit()]
+
+    def _check_columns(self, x: Any) -> None:
+        super()._check_columns(x)
+        for first in self._layers()[:1]:
+            first._check_columns(x)
 
     def __iter__(self) -> Iterator[Module]:
         return iter(self._layers())
@@ -75,6 +84,7 @@ class Sequential(Module):
         setattr(self, str(range(len(self))[index]), as_activation(layer))
 
     def forward(self, x: TensorLike) -> Any:
+        """The last layer's output."""
         for layer in self._layers():
             x = layer(x)
         return x
@@ -122,6 +132,7 @@ class RBF(Module):
         self.log_width = Parameter(np.full(n_out, math.log(n_in) / 2, np.float32))
 
     def forward(self, x: TensorLike) -> Tensor:
+        """From the shape (..., n_in) to (..., n_out)."""
         # ‖x‖² − 2x·c + ‖c‖² needs no array of all differences. It cancels, hence float64.
         x, c = as_input(self, x, self.centres).astype(np.float64), self.centres.astype(np.float64)
         squared = square(x).sum(axis=-1, keepdims=True) + linear(x, -2 * c, square(c).sum(axis=-1))
@@ -140,10 +151,11 @@ class Dropout(Module):
         self.p = number("The probability p", p, 0, 1)
 
     def forward(self, x: TensorLike) -> Tensor:
+        """x with a fresh mask in training, and x itself in evaluation."""
+        h = as_float(x)
         if not (self.training and self.p):
-            return as_float(x)
-        x = as_float(x)
-        return where(uniform(x.shape) < self.p, 0, x * (1 / (1 - self.p) if self.p < 1 else 1))
+            return h
+        return where(uniform(h.shape) < self.p, 0, h * (1 / (1 - self.p) if self.p < 1 else 1))
 
     def _settings(self) -> dict[str, Any]:
         return {"p": self.p}

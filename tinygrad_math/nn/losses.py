@@ -17,11 +17,19 @@ from ..autodiff.op import primitive
 from ..autodiff.reductions import norm
 from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
 from ._arguments import number
+from ._tables import check_columns, check_rows, columns_of
 
 
 def check_reduction(reduction: str) -> None:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
+
+
+def check_order(name: str, prediction: TensorLike, target: TensorLike) -> None:
+    """Refuse two pandas objects whose rows or columns are the same ones in another order."""
+    if not isinstance(prediction, Tensor):
+        check_rows(f"{name}: the prediction x and the target y", prediction, target)
+        check_columns(f"{name}'s target", columns_of(prediction), target)
 
 
 def reduced(losses: Any, reduction: str) -> Any:
@@ -41,6 +49,7 @@ def paired(
 ) -> tuple[Tensor, Tensor]:
     """Both as tensors of the prediction's dtype, if they have one shape."""
     check_reduction(reduction)
+    check_order(name, prediction, target)
     ours, theirs = as_float(prediction), as_tensor(target)
     if ours.shape != theirs.shape:
         remedy = (

@@ -9,7 +9,7 @@ from ..autodiff.effects import require
 from ..autodiff.elementwise import isnan, where
 from ..autodiff.tensor import Tensor, TensorLike, as_tensor
 from .class_losses import class_targets
-from .losses import paired
+from .losses import check_order, paired
 
 
 def mean_bias_error(prediction: TensorLike, target: TensorLike) -> Tensor:
@@ -27,6 +27,7 @@ def accuracy(
     single score means "yes" from `threshold` up. That is 0 for targets of ±1 and 0.5 for scores
     within [0, 1]; for other scores it must be given, unless 0 and 0.5 agree.
     """
+    check_order("accuracy", prediction, target)
     scores, y = as_tensor(prediction).detach(), as_tensor(target).detach()
     if scores.shape == (*y.shape, 1):
         scores = scores.reshape(y.shape)

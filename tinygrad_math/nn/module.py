@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -14,9 +14,13 @@ from ..autodiff.arrays import Array
 from ..autodiff.mode import SCOPE, Scope, Stateful, no_grad
 from ..autodiff.tensor import Tensor, TensorLike, as_tensor, tick
 from ..autodiff.tree import is_data
+from ._arguments import flag
+from ._tables import Columns, check_columns
 
 _SWITCHING = threading.RLock()
 """Held while `predict` has a model out of its mode, so that no thread switches it back too soon."""
+
+_SEARCHED = (Tensor, dict, list, tuple)
 
 
 class Parameter(Tensor):
@@ -38,17 +42,43 @@ class Module(Stateful):
     """Subclass it, keep parameters and sub-modules in attributes, and write `forward`.
 
     Attributes are searched through plain lists, tuples and dicts. Any other leaf tensor found
-    there, such as a running mean, is state too: saved and cast, but not trained.
+    there, such as a running mean, is state too: saved and cast, but not trained. A tensor that
+    `forward` leaves in an attribute that held nothing, such as its last activations, is not.
     """
 
     training = True
+    """Whether dropout and batch statistics act as in training. Set it with `train` and `eval`."""
+
+    _columns: Columns = ()
+    """The columns of the frame that it was fitted to."""
+
+    _notes: frozenset[str] = frozenset()
+    """The attributes in which `forward` leaves what it computed."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name)
+        if isinstance(old, Parameter) and not (value is None or _is_trained(value)):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a parameter, and a plain value in its place "
+                f"would not be trained. Write {name}.data = value, or assign an nn.Parameter."
+            )
+        if isinstance(value, _SEARCHED):
+            scope = SCOPE.get()
+            if scope is None or scope.module is not self:
+                if name in self._notes:
+                    self._notes -= {name}
+            elif name not in self._notes and not (isinstance(old, Tensor) or _is_filled(old)):
+                self._notes |= {name}
+        super().__setattr__(name, value)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """The module's output. Call the module itself, which turns data into tensors first."""
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x).")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         for x in args:
             if not isinstance(x, Tensor):
+                self._check_columns(args[0])
                 args = tuple([as_tensor(x) if is_data(x) else x for x in args])
                 break
         token = SCOPE.set(Scope(self, SCOPE.get()))
@@ -57,26 +87,32 @@ class Module(Stateful):
         finally:
             SCOPE.reset(token)
 
+    def _check_columns(self, x: Any) -> None:
+        check_columns(type(self).__name__, self._columns, x)
+
     def _members(self, nested: bool = True) -> Iterator[tuple[str, Any]]:
         """Every module and leaf tensor by its dotted path, depth first. Shared ones recur."""
-        pending: list[tuple[str, Any, tuple[int, ...]]] = [("", self, ())]
+        pending: list[tuple[str, Any, tuple[int, ...], bool]] = [("", self, (), False)]
+        kinds = (Module, *_SEARCHED)
         while pending:
-            path, value, above = pending.pop()
+            path, value, above, noted = pending.pop()
+            notes: Collection[str] = ()
             if isinstance(value, Tensor):
-                if value.op is None:
+                if value.op is None and (not noted or isinstance(value, Parameter)):
                     yield path, value
                 continue
             if isinstance(value, Module):
                 yield path, value
                 if above and not nested:
                     continue
+                notes, noted = value._notes, False
                 value, above = vars(value), (*above, id(value))
             above += (id(value),)
             items = list(value.items() if isinstance(value, dict) else enumerate(value))
             pending += [
-                (f"{path}.{key}" if path else str(key), item, above)
+                (f"{path}.{key}" if path else str(key), item, above, noted or key in notes)
                 for key, item in reversed(items)
-                if isinstance(item, (Tensor, Module, dict, list, tuple)) and id(item) not in above
+                if isinstance(item, kinds) and id(item) not in above
             ]
 
     def _children(self) -> dict[str, Module]:
@@ -98,7 +134,7 @@ class Module(Stateful):
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter once, under its first name."""
         tensors = self._distinct(Tensor)
-        return [(name, x) for name, x in tensors if isinstance(x, Parameter) or x.requires_grad]
+        return [(name, x) for name, x in tensors if _is_trained(x)]
 
     def parameters(self) -> list[Tensor]:
         """Each parameter once."""
@@ -122,6 +158,8 @@ class Module(Stateful):
 
     def _match(self, state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:
         """The new value of each of this module's tensors, if all of them fit."""
+        if not isinstance(state, Mapping):
+            raise TypeError(f"A state is a dict, such as other.state_dict(), not {state!r:.60}.")
         own = self._state()
         if own.keys() != state.keys():
             raise ValueError(
@@ -142,8 +180,9 @@ class Module(Stateful):
 
     def train(self, mode: bool = True) -> Self:
         """Switch training behaviour (dropout, batch statistics) on or off, throughout."""
+        mode = flag("mode", mode)
         for _, module in self.named_modules():
-            module.training = bool(mode)
+            module.training = mode
         return self
 
     def eval(self) -> Self:
@@ -159,11 +198,16 @@ class Module(Stateful):
         """Cast every float tensor in place, so that optimizers keep their hold on them."""
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"A model computes in floats, such as 'float64', not {dtype!r}.")
+        kept = {x for _, module in self.named_modules() for x in module._never_cast()}
         for _, x in self._distinct(Tensor):
-            if x.dtype.kind == "f" and x.dtype != dtype:
+            if x.dtype.kind == "f" and x.dtype != dtype and x not in kept:
                 x._data, x._stamp = x._read("Module.astype").astype(dtype), tick()
                 x.grad = x.grad
         return self
+
+    def _never_cast(self) -> list[Tensor]:
+        """The module's own tensors whose dtype `astype` leaves alone."""
+        return []
 
     @contextmanager
     def _in_mode(self, training: bool) -> Iterator[None]:
@@ -198,6 +242,14 @@ class Module(Stateful):
         lines = [f"{path}: {child._describe((*above, self))}" for path, child in children.items()]
         body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
         return f"{type(self).__name__}({settings}{body}{chr(10) if lines else ''})"
+
+
+def _is_trained(value: Any) -> bool:
+    return isinstance(value, Parameter) or (isinstance(value, Tensor) and value.requires_grad)
+
+
+def _is_filled(value: Any) -> bool:
+    return isinstance(value, dict | list | tuple) and len(value) > 0
 
 
 def _some(names: Iterable[str]) -> str:

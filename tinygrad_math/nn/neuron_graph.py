@@ -11,6 +11,7 @@ import numpy as np
 from ..autodiff.mode import no_grad
 from ..autodiff.shapes import stack
 from ..autodiff.tensor import Tensor, TensorLike, as_tensor
+from ._tables import check_columns
 from .activation_modules import Activation, ActivationLike, PReLU, as_activation
 from .layers import Linear, Sequential
 from .module import Module, Parameter
@@ -46,6 +47,7 @@ class Neuron(Module):
         self.transfer = transfer
 
     def forward(self, *states: Tensor) -> Any:
+        """The neuron's state, given those of its sources in the order of `weights`."""
         weights = list(self.weights.values())
         if self.transfer is None:
             first, *rest = [w * x for w, x in zip(weights, states, strict=True)]
@@ -98,6 +100,10 @@ class NeuronGraph(Module):
         if name in self._names:
             raise ValueError(f"The name {name!r} is taken. Give each node a name of its own.")
 
+    def _check_columns(self, x: Any) -> None:
+        super()._check_columns(x)
+        check_columns("NeuronGraph", self.inputs, x)
+
     def add(
         self,
         name: str,
@@ -148,6 +154,7 @@ class NeuronGraph(Module):
 
     def states(self, x: TensorLike) -> dict[str, Tensor]:
         """The state of every node, inputs included, with one number for each sample of `x`."""
+        self._check_columns(x)
         weights = (w for neuron in self.neurons.values() for w in neuron.weights.values())
         x = as_tensor(x).astype(next((w.dtype for w in weights), np.float64), copy=False)
         if x.shape[-1:] != (len(self.inputs),):
@@ -161,6 +168,7 @@ class NeuronGraph(Module):
         return states
 
     def forward(self, x: TensorLike) -> Tensor:
+        """The states of the `outputs`, as columns."""
         if not self.neurons:
             raise ValueError("This graph has no neuron yet. Add one with net.add(name, weights).")
         states = self.states(x)

@@ -12,7 +12,8 @@ from ..autodiff.elementwise import sqrt, square
 from ..autodiff.mode import no_grad
 from ..autodiff.shapes import shaped
 from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
-from ._arguments import as_input, count, number
+from ._arguments import as_input, check_finite, count, number
+from ._tables import columns_of
 from .module import Module, Parameter
 
 
@@ -40,6 +41,7 @@ class LayerNorm(Module):
         self.bias = Parameter(np.zeros(shape, np.float32)) if elementwise_affine and bias else None
 
     def forward(self, x: TensorLike) -> Tensor:
+        """Each sample normalised by its own mean and variance."""
         x = as_float(x)
         x = x if self.weight is None else x.astype(self.weight.dtype, copy=False)
         n = len(self.normalized_shape)
@@ -80,6 +82,7 @@ class BatchNorm1d(Module):
         self.num_batches_tracked = Tensor(0, dtype=np.int64)
 
     def forward(self, x: TensorLike) -> Tensor:
+        """The normalised batch. In training, the running statistics learn from it."""
         x = as_tensor(x).astype(self.running_mean.dtype, copy=False)
         features = self.running_mean.size
         if x.ndim not in (2, 3) or x.shape[1] != features:
@@ -151,17 +154,19 @@ class Standardize(Module):
                 f"{data.shape}. Give a single feature as x.reshape(-1, 1)."
             )
         data = data.reshape(-1, data.shape[-1])
-        if not (finite := np.isfinite(data)).all():
-            row, column = np.argwhere(~finite)[0]
-            raise ValueError(
-                f"Standardize.fit: x has {data[row, column]} in row {row}, column {column}. Fill "
-                "or drop missing values first."
-            )
+        check_finite("Standardize.fit: x", data)
         offsets = data - data[0]
         mean, std = data[0] + offsets.mean(axis=0), offsets.std(axis=0)
-        return cls(mean, np.where(std <= 2 * np.spacing(abs(mean)), 1, std))  # only rounding varies
+        constant = std <= 2 * np.spacing(abs(mean))  # only rounding varies
+        layer = cls(mean, np.where(constant, 1, std))
+        layer._columns = columns_of(x)
+        return layer
+
+    def _never_cast(self) -> list[Tensor]:
+        return [self.mean]
 
     def forward(self, x: TensorLike) -> Tensor:
+        """The standardised features, in the dtype of `std`."""
         return (as_input(self, x, self.mean) - self.mean).astype(self.std.dtype) / self.std
 
     def _settings(self) -> dict[str, Any]:

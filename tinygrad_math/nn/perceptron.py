@@ -11,7 +11,8 @@ import numpy as np
 
 from ..autodiff.arrays import Array
 from ..autodiff.tensor import TensorLike, as_tensor
-from ._arguments import count, number
+from ._arguments import check_finite, count, number
+from ._tables import check_columns, check_rows, columns_of
 
 
 class Perceptron:
@@ -27,7 +28,9 @@ class Perceptron:
     classes: Array
     """The two labels in sorted order, which stand for d = −1 and d = +1."""
     updates: int
+    """The number of mistakes, each of which changed the weights."""
     converged: bool
+    """Whether the last pass made no mistake."""
     history: dict[str, list[Any]]
     """For each epoch, its number of "mistakes" and the "weights" at its end."""
 
@@ -38,6 +41,7 @@ class Perceptron:
     def fit(self, x: TensorLike, labels: Any) -> Self:
         """Learn from a row of `x` per sample. The labels are any two values, text included."""
         rows = _with_threshold_input(x)
+        check_rows("Perceptron: x and the labels y", x, labels)
         classes, signs = _signs(labels, len(rows))
         w, steps = np.zeros(rows.shape[1]), itertools.count()
         history: dict[str, list[Any]] = {"mistakes": [], "weights": []}
@@ -54,6 +58,7 @@ class Perceptron:
             if not mistakes:
                 break
         self.weights, self.classes, self.history = w, classes, history
+        self._columns = columns_of(x)
         self.updates, self.converged = sum(history["mistakes"]), not mistakes
         if mistakes:
             warnings.warn(
@@ -69,6 +74,7 @@ class Perceptron:
         """w·x for each sample, which is 0 on the boundary."""
         if not hasattr(self, "weights"):
             raise RuntimeError("This perceptron has no weights yet. Call fit(x, labels) first.")
+        check_columns("Perceptron", self._columns, x)
         rows = _with_threshold_input(x)
         if rows.shape[1] != len(self.weights):
             raise ValueError(
@@ -100,9 +106,14 @@ def _with_threshold_input(x: TensorLike) -> Array:
             f"x must have a row per sample and a column per feature, not the shape {data.shape}. "
             "Use x.reshape(-1, 1) for one feature, or x.reshape(1, -1) for one sample."
         )
-    if not (finite := np.isfinite(data).all(axis=1)).all():
-        raise ValueError(f"Row {finite.argmin()} of x has a NaN or an infinity. Fill or drop it.")
+    check_finite("Perceptron: x", data)
     return np.hstack([np.full((len(data), 1), -1.0), data])
+
+
+def _is_missing(label: Any) -> bool:
+    """Whether it is None, a NaN, or pandas' NA, which is neither equal to itself nor unequal."""
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def _signs(labels: Any, samples: int) -> tuple[Array, list[int]]:
@@ -114,7 +125,7 @@ def _signs(labels: Any, samples: int) -> tuple[Array, list[int]]:
         )
     values = given.ravel().tolist()
     kinds = set(values)
-    if len(kinds) != 2 or any(kind is None or kind != kind for kind in kinds):
+    if len(kinds) != 2 or any(map(_is_missing, kinds)):
         raise ValueError(
             f"A perceptron separates two classes, but the labels are {list(kinds)[:6]}. Drop "
             "missing ones; for more classes, use an nn.MLP with cross_entropy."

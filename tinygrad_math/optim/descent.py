@@ -13,7 +13,7 @@ from ..autodiff.arrays import Array
 from ..autodiff.mode import no_grad
 from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
 from ..autodiff.transforms import value_and_grad
-from .optimizer import Rate, checked, checked_rate
+from .optimizer import Rate, checked, checked_count, checked_rate
 
 _STATIONARY = 1e-6
 
@@ -53,8 +53,7 @@ def gradient_descent(
         raise ValueError(f"lr is a number, a function of the step or 'backtracking', not {lr!r}.")
     if not (isinstance(lr, str) or callable(lr)):
         checked_rate(lr)
-    if checked("steps", steps) != int(steps):
-        raise ValueError(f"steps must be a whole number, not {steps}.")
+    steps = checked_count("steps", steps, least=0)
     enough = _STATIONARY if tol is None else checked("tol", tol)
     w = as_float(w0).numpy()
     value, g = _evaluate(f, w)
@@ -63,7 +62,7 @@ def gradient_descent(
             f"At w0 the function is {value} and its gradient {g}. Start where both are finite."
         )
     path, values, rates = [w], [value], list[float]()
-    for i in range(int(steps)):
+    for i in range(steps):
         if tol is not None and _length(g) <= tol:
             break
         if isinstance(lr, str):

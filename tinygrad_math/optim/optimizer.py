@@ -30,6 +30,12 @@ def checked(name: str, value: Any, below: float = math.inf) -> float:
     return float(value)
 
 
+def checked_count(name: str, steps: Any, least: int = 1) -> int:
+    if checked(name, steps) < least or steps != int(steps):
+        raise ValueError(f"{name} must be a whole number of steps, {least} or more, not {steps}.")
+    return int(steps)
+
+
 def checked_rate(lr: Any) -> float:
     return checked("The learning rate", lr)
 
@@ -55,10 +61,10 @@ _scheduled = primitive(
 
 
 class Optimizer(Stateful):
-    """The base of the optimizers. Each gives `_update`, a formula on arrays and tensors alike.
+    """The base of the optimizers, which holds the parameters, the rate and the state.
 
-    It is given arrays in an eager step, and tensors while `jit` records one. For that reason all
-    that changes from step to step is held in tensors.
+    Each gives `_update`, a formula. It is given arrays in an eager step, and tensors
+    while `jit` records one. For that reason all that changes from step to step is held in tensors.
     """
 
     _SETTINGS: ClassVar[tuple[str, ...]] = ()
@@ -190,6 +196,8 @@ class Optimizer(Stateful):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continue from a snapshot, keeping any schedule. If it does not fit, nothing changes."""
+        if not isinstance(state, Mapping) or "steps" not in state:
+            raise TypeError(f"Pass what an optimizer's state_dict() returned, not {state!r:.60}.")
         kind, steps = type(self).__name__, checked("steps", state["steps"])
         if state["type"] != kind or len(state["state"]) != len(self.params):
             raise ValueError(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
-from .optimizer import Rate, checked, checked_rate
+from .optimizer import Rate, checked, checked_count, checked_rate
 
 __all__ = ["cosine", "exponential", "inverse_time", "step", "warmup"]
 
@@ -19,19 +19,13 @@ Schedule: TypeAlias = Callable[[int], float]
 # Each is a partial of a named function, so that an optimizer that holds one can be pickled.
 
 
-def _length(name: str, steps: int) -> int:
-    if checked(name, steps) < 1 or steps != int(steps):
-        raise ValueError(f"{name} must be a whole number of steps, 1 or more, not {steps}.")
-    return int(steps)
-
-
 def _step(lr: float, step_size: int, gamma: float, i: int) -> float:
     return lr * gamma ** (i // step_size)
 
 
 def step(lr: float, step_size: int, gamma: float = 0.1) -> Schedule:
     """lr · gamma^⌊i / step_size⌋."""
-    every = _length("step_size", step_size)
+    every = checked_count("step_size", step_size)
     return partial(_step, checked_rate(lr), every, checked("gamma", gamma))
 
 
@@ -55,7 +49,9 @@ def _cosine(lr: float, steps: int, final: float, i: int) -> float:
 
 def cosine(lr: float, steps: int, final: float = 0.0) -> Schedule:
     """final + (lr − final)(1 + cos(πi / steps)) / 2, and `final` from then on."""
-    return partial(_cosine, checked_rate(lr), _length("steps", steps), checked("final", final))
+    return partial(
+        _cosine, checked_rate(lr), checked_count("steps", steps), checked("final", final)
+    )
 
 
 def _warmup(lr: Rate, steps: int, i: int) -> float:
@@ -64,4 +60,4 @@ def _warmup(lr: Rate, steps: int, i: int) -> float:
 
 def warmup(lr: Rate, steps: int) -> Schedule:
     """lr · (i + 1) / steps for the first `steps`, and then `lr`: a number, or a schedule from 0."""
-    return partial(_warmup, lr if callable(lr) else checked_rate(lr), _length("steps", steps))
+    return partial(_warmup, lr if callable(lr) else checked_rate(lr), checked_count("steps", steps))

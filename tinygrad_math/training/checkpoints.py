@@ -13,6 +13,7 @@ from ..autodiff.arrays import Array
 from ..autodiff.effects import generator
 from ..autodiff.tensor import Tensor
 from ..nn import Module
+from ..nn._tables import Columns
 from ..optim import Optimizer
 from . import architecture, storage
 
@@ -36,6 +37,8 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
             name for name, m in model._members() if isinstance(m, Module) and not m.training
         ],
     }
+    if columns := {name: m._columns for name, m in model.named_modules() if m._columns}:
+        header["columns"] = columns
     if optimizer is not None:
         trained = _trained_names(model, optimizer)
         saved = optimizer.state_dict()
@@ -70,7 +73,7 @@ def load(
             return _rebuild(header, weights)
         if header is not None:
             _check_architecture(header["architecture"], into)
-        values = into._match(weights)
+        values, columns = into._match(weights), _columns(into, header or {})
         if optimizer is not None:
             _resume(optimizer, trained, header or {}, tensors)
     except ValueError as error:
@@ -82,7 +85,15 @@ def load(
         ) from None
     for x, value in values.items():
         x.data = value
+    for module, names in columns:
+        module._columns = names
     return into
+
+
+def _columns(model: Module, header: Mapping[str, Any]) -> list[tuple[Module, Columns]]:
+    """Each module once, with the columns that the file's weights were fitted to."""
+    saved = header.get("columns", {})
+    return [(m, tuple(map(str, saved.get(name, ())))) for name, m in model.named_modules()]
 
 
 def _first_names(model: Module) -> dict[Tensor, str]:
@@ -139,6 +150,8 @@ def _rebuild(header: Mapping[str, Any] | None, weights: dict[str, Array]) -> Mod
     members = dict(model._members())
     for name in header["evaluating"]:
         members[name].training = False
+    for module, names in _columns(model, header):
+        module._columns = names
     return model
 
 

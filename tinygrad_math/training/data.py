@@ -9,6 +9,8 @@ import numpy as np
 
 from ..autodiff.arrays import Array, to_array
 from ..autodiff.tensor import Tensor, TensorLike
+from ..nn._arguments import check_finite
+from ..nn._tables import check_columns, check_rows, columns_of
 
 
 class Samples(NamedTuple):
@@ -25,6 +27,7 @@ def samples(x: TensorLike, y: TensorLike, prefix: str = "") -> Samples:
             f"fit: {prefix}x has {len(inputs)} rows and {prefix}y has {len(targets)}. Give each "
             "sample one row of both."
         )
+    check_rows(f"fit: {prefix}x and y", x, y)
     return Samples(inputs, targets)
 
 
@@ -38,18 +41,12 @@ def _rows(data: TensorLike, name: str) -> Array:
         raise type(error)(f"fit cannot use {name}. {error}") from None
     if not array.ndim or not array.size:
         raise ValueError(f"fit: {name} has shape {array.shape}, but needs a row for each sample.")
-    if not np.isfinite([array.min(), array.max()]).all():
-        place = np.unravel_index(np.isfinite(array).argmin(), array.shape)
-        what = "NaN" if np.isnan(array[place]) else "an infinity"
-        column = f", column {place[1]}" if array.ndim == 2 else ""
-        raise ValueError(
-            f"fit: {name} has {what} in row {place[0]}{column}. Fill it, or drop the row."
-        )
+    check_finite(f"fit: {name}", array)
     return array
 
 
-def held_out(validation: Any, x: TensorLike, train: Samples) -> Samples:
-    """The validation pair, if its features are those of the training set `x`."""
+def held_out(validation: Any, x: TensorLike, y: TensorLike, train: Samples) -> Samples:
+    """The validation pair, if its columns are those of the training set `x`, `y`."""
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError(
             "fit: validation is a pair (x_val, y_val) of samples that you keep out of x and y, not "
@@ -61,11 +58,8 @@ def held_out(validation: Any, x: TensorLike, train: Samples) -> Samples:
             f"fit: x has shape {train.x.shape} and the validation x {held.x.shape}. Give both the "
             "same columns."
         )
-    ours, theirs = (list(getattr(frame, "columns", [])) for frame in (x, validation[0]))
-    if ours != theirs and set(ours) == set(theirs):
-        raise ValueError(
-            "fit: the validation x has the columns of x in another order. Pass x_val[x.columns]."
-        )
+    check_columns("fit: the validation x", columns_of(x), validation[0])
+    check_columns("fit: the validation y", columns_of(y), validation[1])
     return held
 
 
@@ -75,10 +69,3 @@ def batches(n: int, batch_size: int, least: int) -> list[range]:
     if len(starts) > 1 and n - starts[-1] < least:
         starts.pop()
     return [range(start, stop) for start, stop in itertools.pairwise([*starts, n])]
-
-
-def aligned(prediction: Any, y: Tensor) -> Tensor:
-    """The target. A single column takes the shape (n, 1) if the prediction has it, else (n,)."""
-    if not isinstance(prediction, Tensor) or y.shape[1:] not in ((), (1,)):
-        return y
-    return y.reshape(len(y), 1) if prediction.shape[1:] == (1,) else y.reshape(len(y))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from ..autodiff.mode import no_grad
@@ -11,10 +11,8 @@ from ..autodiff.shapes import concatenate
 from ..autodiff.tensor import Tensor, as_tensor
 from ..nn import Module
 from ..nn import functional as F
-from .data import Samples, aligned
-
-Measure: TypeAlias = Callable[[Any, Tensor], Any]
-"""A loss or a metric: a function of (prediction, target)."""
+from .data import Samples
+from .pairing import Measure, pairing
 
 Metrics: TypeAlias = Iterable[Measure | str] | Mapping[str, Measure] | Measure | str
 
@@ -42,7 +40,8 @@ def named(metrics: Metrics, loss: Measure) -> dict[str, Measure]:
                 f"fit: the name {name!r} would stand for two things in the history. Name the "
                 "metrics with a dict, as in metrics={'error': f}."
             )
-        found[name] = functools.partial(_accuracy, loss) if function is F.accuracy else function
+        function = functools.partial(_accuracy, loss) if function is F.accuracy else function
+        found[name] = pairing(function)
     return found
 
 
@@ -64,7 +63,7 @@ def measure(model: Module, data: Samples, measures: Mapping[str, Measure]) -> di
     with model._in_mode(False), no_grad():
         parts = [model(data.x[start : start + _ROWS]) for start in range(0, len(data.x), _ROWS)]
         prediction = _joined(parts)
-        target = aligned(prediction, Tensor(data.y))
+        target = Tensor(data.y)
         values = {name: as_tensor(f(prediction, target)) for name, f in measures.items()}
     for name, value in values.items():
         if value.size != 1:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,10 +18,12 @@ from ..autodiff.tensor import Tensor, TensorLike
 from ..compiler import jit
 from ..nn import BatchNorm1d, Module
 from ..nn._arguments import count
+from ..nn._tables import columns_of
 from ..optim import Optimizer
-from .data import Samples, aligned, batches, held_out, samples
-from .evaluation import Measure, Metrics, measure, named
+from .data import Samples, batches, held_out, samples
+from .evaluation import Metrics, measure, named
 from .history import History
+from .pairing import Measure, is_ours, pairing
 from .parallel import Team, team_of
 
 
@@ -57,8 +60,9 @@ def fit(
     team = team_of(comm)
     with team.ending_together():
         run = _Run(model, loss, optimizer, team)
+        model._check_columns(x)
         train = samples(x, y)
-        held = None if validation is None else held_out(validation, x, train)
+        held = None if validation is None else held_out(validation, x, y, train)
         measures = named(metrics, loss)
         epochs, batch_size = count("epochs", epochs, 0), count("batch_size", batch_size)
         patience = None if patience is None else count("patience", patience)
@@ -79,7 +83,7 @@ def fit(
             if finite and team.rank == 0:
                 figures |= measure(model, train, measures)
                 if held is not None:
-                    values = measure(model, held, {"loss": loss, **measures})
+                    values = measure(model, held, {"loss": run.loss, **measures})
                     figures |= {f"val_{name}": value for name, value in values.items()}
                     finite = math.isfinite(values["loss"])
             return team.from_first(figures if finite else None)
@@ -92,13 +96,18 @@ def fit(
         with model._in_mode(True), np.errstate(all="ignore"), closing(indices):
             _repeat(run, epoch, indices, history, patience, callback)
         run.synchronise()
+    if columns := columns_of(x):
+        model._columns = columns
     if team.rank == 0 and history.stopped in ("diverged", "interrupted"):
         warnings.warn(_explanation(history), RuntimeWarning, stacklevel=2)
     return history
 
 
+_Step: TypeAlias = Callable[[Array, Array], Tensor]
+
+
 class _Batch(NamedTuple):
-    step: Callable[[Array, Array], Tensor]
+    step: _Step
     share: slice
     size: int
 
@@ -126,7 +135,8 @@ class _Run:
                 "fit: the optimizer holds none of this model's trainable parameters, so nothing "
                 "would be learned. Make a new one from model.parameters()."
             )
-        self.model, self.loss, self.optimizer, self.team = model, loss, optimizer, team
+        self.model, self.loss, self.optimizer, self.team = model, pairing(loss), optimizer, team
+        self.trusted = is_ours(loss)
         self.params = tuple(dict.fromkeys([*own, *optimizer.params]))
         self.tensors = list(dict.fromkeys([*model._state().values(), *self.params]))
 
@@ -134,17 +144,18 @@ class _Run:
         """An epoch's batches. Each size has its own step, which knows how often it will run."""
         normalises = any(isinstance(m, BatchNorm1d) for _, m in self.model.named_modules())
         parts = batches(n, batch_size, least=2 * self.team.size if normalises else 1)
-        steps = {}
+        steps: dict[int, _Step] = {}
         for size, number in collections.Counter(map(len, parts)).items():
-            steps[size] = jit(self._step(self.team.share(range(size))[1]), backend=backend)
-            steps[size]._expect(number * epochs)
+            step = self._step(self.team.share(range(size))[1])
+            compiled = jit(step, backend=backend)
+            compiled._expect(number * epochs)
+            steps[size] = compiled if self.trusted else _plain_at_first(step, compiled)
         return [_Batch(steps[len(part)], self.team.share(part)[0], len(part)) for part in parts]
 
     def _step(self, weight: float) -> Callable[[Tensor, Tensor], Tensor]:
         def training_step(x: Tensor, y: Tensor) -> Tensor:
-            self._clear_gradients()
-            prediction = self.model(x)
-            value = self.loss(prediction, aligned(prediction, y))
+            self.clear_gradients()
+            value = self.loss(self.model(x), y)
             if not isinstance(value, Tensor) or value.size != 1:
                 raise ValueError(
                     "fit: the loss must return a tensor of one element, such as a mean over the "
@@ -153,12 +164,12 @@ class _Run:
             value.backward()
             total = self.team.combine(value.detach(), self.optimizer.params, weight)
             self.optimizer.step()
-            self._clear_gradients()  # so that a compiled step need not store them
+            self.clear_gradients()  # so that a compiled step need not store them
             return total
 
         return training_step
 
-    def _clear_gradients(self) -> None:
+    def clear_gradients(self) -> None:
         for p in self.params:
             p.grad = None
 
@@ -171,13 +182,23 @@ class _Run:
     def restore(self, snapshot: _Snapshot) -> None:
         for x, value in zip(self.tensors, snapshot.values, strict=True):
             x.data = value
-        self.optimizer.load_state_dict(snapshot.optimizer)
-        self._clear_gradients()
+        state = snapshot.optimizer
+        if state["lr"] is None:  # a callback may since have replaced the schedule with a number
+            state = state | {"lr": self.optimizer.lr}
+        self.optimizer.load_state_dict(state)
+        self.clear_gradients()
 
     def synchronise(self) -> None:
         """Take over rank 0's state."""
         if self.team.size > 1:
             self.restore(self.team.from_first(self.snapshot()))
+
+
+def _plain_at_first(step: Callable[[Tensor, Tensor], Tensor], compiled: _Step) -> _Step:
+    """The step, run once outside `jit`, where `pairing` can watch what the loss does."""
+    first: list[_Step] = [lambda x, y: step(Tensor(x), Tensor(y))]
+    steps = itertools.chain(first, itertools.repeat(compiled))
+    return lambda x, y: next(steps)(x, y)
 
 
 def _train(steps: Iterable[_Batch], data: Samples, order: Array) -> float:
@@ -234,7 +255,10 @@ def _repeat(
             if run.team.from_first(bool(callback and callback(history))) or stalled:
                 history.stopped = "early"
                 break
+            if callback is not None:
+                run.model.train()  # it may have called eval()
     except KeyboardInterrupt:
+        run.clear_gradients()
         if run.team.size > 1:
             raise
         history.stopped = "interrupted"
