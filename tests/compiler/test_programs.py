@@ -2,8 +2,10 @@
 
 import collections
 import dataclasses
+import gc
 import itertools
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -101,6 +103,21 @@ def through_getattr():
     return lambda x: x * getattr(config, "k", 0), lambda: setattr(config, "k", 3.0)
 
 
+def not_yet_set():
+    config = types.SimpleNamespace()
+    return lambda x: x * getattr(config, "k", 1), lambda: setattr(config, "k", 3.0)
+
+
+def through_vars():
+    config = types.SimpleNamespace(k=1.0)
+    return lambda x: x * sum(vars(config).values()), lambda: setattr(config, "k", 3.0)
+
+
+def through_asdict():
+    config = Slotted()
+    return lambda x: x * sum(dataclasses.asdict(config).values()), lambda: setattr(config, "k", 3.0)
+
+
 def in_a_list_of_objects():
     configs = [types.SimpleNamespace(k=1.0)]
     return lambda x: x * configs[0].k, lambda: setattr(configs[0], "k", 3.0)
@@ -125,7 +142,7 @@ def in_a_deque():
     "make",
     [
         *(in_slots, in_a_default, through_getattr, in_a_list_of_objects, in_a_list_of_functions),
-        *(in_a_list_that_was_empty, in_a_deque),
+        *(in_a_list_that_was_empty, in_a_deque, not_yet_set, through_vars, through_asdict),
     ],
 )
 def test_state_is_followed_wherever_it_is_kept(make, recordings):
@@ -155,13 +172,24 @@ def counting_on_the_function():
     return f
 
 
+def counting_in_an_array():
+    calls = np.zeros(1)
+
+    def f(x):
+        calls[0] += 1
+        return x * bool(calls[0] % 4 == 0)
+
+    return f
+
+
 def counting_in_an_iterator():
     count = itertools.count(1)
     return lambda x: x * (next(count) % 4 == 0)
 
 
 @pytest.mark.parametrize(
-    "make", [counting_in_a_dict, counting_on_the_function, counting_in_an_iterator]
+    "make",
+    [counting_in_a_dict, counting_on_the_function, counting_in_an_array, counting_in_an_iterator],
 )
 def test_a_counter_that_two_calls_do_not_show_runs_eagerly(make):
     with pytest.warns(tm.NotCompiledWarning) as caught:
@@ -178,6 +206,36 @@ def test_a_generator_is_noticed_however_it_is_reached():
     ):
         with pytest.warns(tm.NotCompiledWarning, match="pass in what it draws"):
             jit(f)(ONE)
+
+
+def test_a_global_that_the_caller_removes_is_stored_again():
+    def f(x):
+        global LAST
+        LAST = 2 * x
+
+    step = jit(f)
+    with pytest.warns(tm.NotCompiledWarning, match="never runs twice"):
+        for i in range(70):
+            step(np.array(i))
+            assert globals().pop("LAST").item() == 2 * i
+
+
+def test_a_list_of_numbers_in_the_result_is_fresh():
+    step = jit(lambda: [1, 2])
+    assert [step().pop() for _ in range(5)] == [2] * 5
+
+
+def test_a_recording_keeps_no_graph_alive():
+    w, inner = tm.Tensor(1.0, requires_grad=True), weakref.WeakSet()
+
+    def f(x):
+        inner.add(y := w * x)
+        return y + 1
+
+    step = jit(f)
+    step(ONE)
+    gc.collect()
+    assert not inner
 
 
 def test_a_log_of_plain_values_is_frozen_like_a_print():

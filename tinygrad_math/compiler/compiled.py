@@ -144,9 +144,11 @@ class Compiled:
             self._changing.append((recording.argument_guards.copy().function(), recording.changes))
             if alike and (name := _counter(alike[0][1], recording.changes)):
                 what = f"it changes {name!r} on every call{self._at(watcher.line_of(name))}"
-                self._give_up(recording.argument_guards, f"{what}. Keep that state in a tensor")
-        elif reason := self._obstacle(recording, watcher, earlier, tries or 0):
-            self._give_up(recording.exact_guards(), reason)
+                remedy = "Keep that state in one tensor, and assign to its .data"
+                reason = self._obstacle(recording, watcher, None, 0) or f"{what}. {remedy}"
+                self._give_up(recording.argument_guards, reason)
+        elif obstacle := self._obstacle(recording, watcher, earlier, tries or 0):
+            self._give_up(recording.exact_guards(), obstacle)
         elif earlier and recording.difference(earlier) is None and not self._check:
             pinned = {x for x in recording.positions if x in earlier.positions}
             self._add(self._replaying(Wiring(recording, pinned)))

@@ -53,8 +53,10 @@ def names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[
             methods.add(step.argval)
         elif step.opname.endswith("_ATTR"):
             attributes.add(step.argval)
-    if names & {"getattr", "hasattr", "vars"}:
+    if names & {"getattr", "hasattr"}:
         attributes |= {x for x in code.co_consts if type(x) is str}
+    if (names | attributes | methods) & {"vars", "asdict", "astuple"}:
+        attributes.add("__dict__")
     return frozenset(names), frozenset(attributes), frozenset(methods)
 
 

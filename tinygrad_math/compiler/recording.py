@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -120,8 +121,8 @@ class Recording:
         self.results = [
             Result(recorder.node(x), _lost_graph(x), x._weak and not x.ndim)
             if isinstance(x, Tensor)
-            else np.array(x)
-            if type(x) is np.ndarray
+            else copy.deepcopy(x)
+            if type(x) in (np.ndarray, list)
             else x
             for x in leaves
         ]

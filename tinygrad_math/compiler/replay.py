@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Container
 from typing import Any, TypeAlias
 
@@ -102,7 +103,8 @@ class Wiring:
             after.append(f"{name(holder)}{place} = {flag}")
         for i, x in enumerate(self.recording.results):
             if type(x) is not Result:
-                after.append(f"r{i} = {name(x)}{'.copy()' * (type(x) is np.ndarray)}")
+                fresh = name(copy.deepcopy) if type(x) in (np.ndarray, list) else ""
+                after.append(f"r{i} = {fresh}({name(x)})")
             elif x.number:
                 after.append(f"r{i} = {copied(x.node)}.item()")
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import dis
 import functools
 import gc
@@ -19,6 +20,7 @@ from types import (
     FunctionType,
     MethodType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any, NamedTuple
 
@@ -69,8 +71,8 @@ class Watcher:
 
     That is every attribute of a module or optimizer, the closure and global names of the user's
     functions, the attributes that those functions name on other objects, and the items of
-    containers that hold more than data. Containers of data are not guarded, but the function is
-    seen to change them.
+    containers that hold more than data. Containers of data and small arrays are not guarded, but
+    the function is seen to change them.
     """
 
     def __init__(self, tape: object) -> None:
@@ -79,6 +81,7 @@ class Watcher:
         self.sizes: list[tuple[Mapping[str, Any], tuple[str, ...]]] = []
         self.containers: list[tuple[str, Any, list[Any]]] = []
         self.data: list[tuple[str, Any, list[Any]]] = []
+        self.arrays: list[tuple[str, Any, bytes]] = []
         self.iterator: str | None = None
         self.cells: dict[int, tuple[str, CellType, Any]] = {}
         self.streams: list[tuple[str, Any, Any]] = []
@@ -155,6 +158,10 @@ class Watcher:
             for namespace in list(self.namespaces):
                 self._watch_attributes(namespace, attributes, methods)
             self._watch_names(frame.f_globals, names)
+            for name in sorted(names - frame.f_builtins.keys()):  # those that it may yet define
+                self.entries.setdefault(
+                    (id(frame.f_globals), name), (frame.f_globals, name, _ABSENT)
+                )
         if code.co_freevars or code.co_cellvars:
             values = frame.f_locals
             self.frames.append((frame, {x: values.get(x, _ABSENT) for x in code.co_freevars}))
@@ -193,10 +200,13 @@ class Watcher:
         pending = [(start, name, False)]
         while pending:
             value, name, owned = pending.pop()
-            if isinstance(value, (*PLAIN, Tensor, np.ndarray)) or id(value) in self.seen:
+            if isinstance(value, (*PLAIN, Tensor)) or id(value) in self.seen:
                 continue
             self.seen[id(value)] = value
-            if isinstance(value, CONTAINERS):
+            if isinstance(value, np.ndarray):
+                if value.size <= FEW:
+                    self.arrays.append((name, value, value.tobytes()))
+            elif isinstance(value, CONTAINERS):
                 guarded, items = owned or holds_state(value), items_of(value)
                 if guarded or len(value) <= FEW:
                     pending += [(item, name, owned) for item in items]
@@ -232,7 +242,7 @@ class Watcher:
         self._watch_namespace(attributes)
         if isinstance(value, FunctionType):
             return [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        if is_library(type(value)):
+        if is_library(type(value)) and not isinstance(value, SimpleNamespace | argparse.Namespace):
             return [attributes.get("__wrapped__")]
         self.sizes.append((attributes, tuple(attributes)))  # a new one could hide the class's
         self._watch_namespace(Slots(value))
@@ -247,6 +257,8 @@ class Watcher:
         self, namespace: Mapping[str, Any], attributes: Iterable[str], methods: Iterable[str]
     ) -> None:
         """A call of `adam.step()` is no reason to watch a number that is named `step`."""
+        if "__dict__" in attributes and not {"__name__", "__module__"} & namespace.keys():
+            attributes = list(namespace)  # the code may read every attribute of an instance
         self._watch_names(
             namespace, [*attributes, *(x for x in methods if callable(namespace.get(x)))]
         )
@@ -269,6 +281,7 @@ class Watcher:
         for name, container, items in self.containers:
             if not has_items(container, items):
                 found.append(Change(name, container, len(items), len(container)))
+        found += [Change(k, x, None, None) for k, x, old in self.arrays if x.tobytes() != old]
         for name, container, items in self.data:
             if not only_logged(container, items):
                 found.append(Change(name, container, None, None))
@@ -279,7 +292,10 @@ class Watcher:
         for _, cell, value in self.cells.values():
             guards.require_value(f"{name(cell)}.cell_contents", value)
         for namespace, key, value in self.entries.values():
-            guards.require_value(f"{name(namespace)}[{name(key)}]", value)
+            if value is _ABSENT:
+                guards.require(f"{name(key)} not in {name(namespace)}")
+            else:
+                guards.require_value(f"{name(namespace)}[{name(key)}]", value)
         for attributes, keys in self.sizes:
             guards.require(f"len({name(attributes)}) == {len(keys)}")
         for _, container, items in self.containers:
