@@ -1,7 +1,5 @@
 """The table of ops, the special points and the discarded branches, compiled against eager."""
 
-import itertools
-
 import numpy as np
 import pytest
 
@@ -27,11 +25,11 @@ def value_and_gradients(case, xs):
 
 def third_call(function, backend, arguments):
     """What a replay gives for values that the two recordings did not see."""
-    runs = itertools.count()
-    compiled = tm.jit(lambda xs: (next(runs), function(xs))[1], backend=backend)
+    runs = []
+    compiled = tm.jit(lambda xs: runs.append(1) or function(xs), backend=backend)
     for call in range(3):
         result = compiled(arguments(call))
-    assert next(runs) == 2
+    assert len(runs) == 2
     return result
 
 

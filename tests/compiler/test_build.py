@@ -108,6 +108,13 @@ def test_auto_builds_once_it_would_repay_itself(builds, monkeypatch):
     assert len(builds) == 2
 
 
+def test_auto_does_not_record_for_a_few_calls(recordings):
+    step = tm.jit(lambda x: x * x)
+    step._expect(4)
+    assert [step(np.array(i)).item() for i in range(4)] == [0, 1, 4, 9]
+    assert not recordings
+
+
 def test_a_forked_process_can_use_the_threads(tmp_path):
     program = """
 import os, numpy as np, tinygrad_math as tm

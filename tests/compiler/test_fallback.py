@@ -203,6 +203,18 @@ def test_deeper_state_is_frozen_and_check_finds_it():
             assert checked(x).tolist() == f(x).tolist() != before
 
 
+def test_a_tally_that_the_function_never_reads_is_frozen():
+    runs = {"count": 0}
+
+    def f(x):
+        runs["count"] += 1
+        return x * 2
+
+    step = tm.jit(f, "numpy")
+    assert [step(np.array(i)).item() for i in range(5)] == [0, 2, 4, 6, 8]
+    assert runs == {"count": 2}
+
+
 def test_an_error_while_recording_leaves_the_function_usable():
     step = tm.jit(lambda x, y: x @ y, "numpy")
     with pytest.raises(ValueError, match="do not fit"):

@@ -26,6 +26,9 @@ MAX_VARIANTS = 32
 BUILD_COST = 600_000
 """What building C takes, in NumPy calls on small arrays."""
 
+FEW_CALLS = 20
+"""Recording costs as much as some tens of eager calls, so a function expecting fewer is spared."""
+
 
 class NotCompiledWarning(UserWarning):
     """A function given to `jit` runs more slowly than it could. Its results are still right."""
@@ -54,7 +57,7 @@ class Compiled:
         self._variants: list[_Variant] = []  # the latest used first
         self._latest: Replay = _miss
         self._calls = 0
-        self._expected: tuple[int, int] | None = None
+        self._last_call = 0  # the value of `_calls` at the last one, if that is known
         self._fruitless = 0  # calls in a row that no variant could serve
         self._changing: list[tuple[Replay, list[Change]]] = []  # by the calls' arguments
         self._watcher: Watcher | None = None
@@ -79,9 +82,11 @@ class Compiled:
 
     def _expect(self, calls: int) -> None:
         """Say how many calls are to come, so that "auto" can judge at once whether C pays."""
-        self._expected = self._calls, calls
+        self._last_call = self._calls + calls
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], grad: bool) -> Any:
+        if self._backend == "auto" and self._calls <= self._last_call < FEW_CALLS:
+            return self._eagerly(args, kwargs)
         for variant in list(self._variants):
             if (result := variant.serve(args, kwargs, grad)) is not MISS:
                 self._promote(variant)
@@ -92,7 +97,7 @@ class Compiled:
                 self._warn(self._why_never_twice())
             if self._fruitless % 64:  # recording is slow, so only try now and then
                 return self._eagerly(args, kwargs)
-        return self._record(args, kwargs, grad, None, None)
+        return self._record(args, kwargs, grad, None, 0)
 
     def _why_never_twice(self) -> str:
         changes = self._watcher.changes() if self._watcher else []
@@ -124,7 +129,7 @@ class Compiled:
         kwargs: dict[str, Any],
         grad: bool,
         earlier: Recording | None,
-        tries: int | None,
+        tries: int,
     ) -> Any:
         """Run the function under a tape, and add the variant that will serve such calls next."""
         if self._backend == "c":
@@ -147,13 +152,13 @@ class Compiled:
                 remedy = "Keep that state in one tensor, and assign to its .data"
                 reason = self._obstacle(recording, watcher, None, 0) or f"{what}. {remedy}"
                 self._give_up(recording.argument_guards, reason)
-        elif obstacle := self._obstacle(recording, watcher, earlier, tries or 0):
+        elif obstacle := self._obstacle(recording, watcher, earlier, tries):
             self._give_up(recording.exact_guards(), obstacle)
         elif earlier and recording.difference(earlier) is None and not self._check:
             pinned = {x for x in recording.positions if x in earlier.positions}
             self._add(self._replaying(Wiring(recording, pinned)))
         else:
-            again = functools.partial(self._record, earlier=recording, tries=(tries or 0) + 1)
+            again = functools.partial(self._record, earlier=recording, tries=tries + 1)
             self._add(_Variant(self._guarded(recording.exact_guards(), again), recording))
         return result
 
@@ -200,16 +205,16 @@ class Compiled:
         for use in wiring.state:
             if (i := wiring.recording.positions.get(use.tensor)) is not None:
                 guards.require(f"a{i} is {guards.name(use.tensor)}")
-        matches, born = guards.function(), self._calls
+        matches = guards.function()
         cost = sum(1 + node.size / 2000 for node in wiring.job.nodes if node.op)
         on_numpy: Replay | None = None
 
         def serve(args: tuple[Any, ...], kwargs: dict[str, Any], grad: bool) -> Any:
             nonlocal on_numpy
-            if on_numpy is None or self._pays(variant.calls + 1, born, cost):
+            if on_numpy is None or self._pays(variant.calls + 1, cost):
                 if matches(args, kwargs, grad) is MISS:
                     return MISS
-                if self._backend != "auto" or self._pays(variant.calls + 1, born, cost):
+                if self._backend != "auto" or self._pays(variant.calls + 1, cost):
                     variant.serve = self._latest = wiring.replay(self._plan(wiring))
                     return variant.serve(args, kwargs, grad)
                 _without_compiler(build.compiler)
@@ -221,11 +226,9 @@ class Compiled:
         variant = _Variant(serve, wiring.recording)
         return variant
 
-    def _pays(self, calls: int, born: int, cost: float) -> bool:
+    def _pays(self, calls: int, cost: float) -> bool:
         """Whether a variant's calls to come would cost more on NumPy than building it does."""
-        to_come = 10.0 * calls
-        if self._expected and (left := sum(self._expected) - self._calls) >= 0:
-            to_come = left * calls / (self._calls - born)
+        to_come = self._last_call - self._calls if self._calls <= self._last_call else 10 * calls
         return to_come * cost >= BUILD_COST
 
     def _plan(self, wiring: Wiring) -> Plan:

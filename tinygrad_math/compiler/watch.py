@@ -281,11 +281,10 @@ class Watcher:
         for name, container, items in self.containers:
             if not has_items(container, items):
                 found.append(Change(name, container, len(items), len(container)))
-        found += [Change(k, x, None, None) for k, x, old in self.arrays if x.tobytes() != old]
-        for name, container, items in self.data:
-            if not only_logged(container, items):
-                found.append(Change(name, container, None, None))
-        return found
+        deep = [(name, x) for name, x, old in self.arrays if x.tobytes() != old]
+        deep += [(name, x) for name, x, items in self.data if not only_logged(x, items)]
+        # Data that is named only where it is written is a tally, and as harmless as a `print`.
+        return found + [Change(k, x, None, None) for k, x in deep if len(self._uses(k)) != 1]
 
     def add_guards(self, guards: Guards) -> None:
         name = guards.name
@@ -305,12 +304,16 @@ class Watcher:
                 empty = name(container)
                 guards.require(f"not {empty} or not {name(starts_with_state)}({empty})")
 
-    def line_of(self, name: str) -> str | None:
-        """The user's line that stores to a name or attribute, or else the first that uses it."""
-        uses = [
+    def _uses(self, name: str) -> list[tuple[bool, str]]:
+        """Each mention of a name or attribute in the user's code: if it reads, and its line."""
+        return [
             (not step.opname.startswith("STORE"), f"{code.co_filename}:{step.positions.lineno}")
             for code in self.codes
             for step in dis.get_instructions(code)
             if step.argval == name and step.positions and step.positions.lineno
         ]
+
+    def line_of(self, name: str) -> str | None:
+        """The user's line that stores to a name or attribute, or else the first that uses it."""
+        uses = self._uses(name)
         return min(uses, key=operator.itemgetter(0))[1] if uses else None
