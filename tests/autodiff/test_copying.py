@@ -95,3 +95,10 @@ def test_a_graph_goes_on_in_another_process():
     )
     output = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps((x, x * x)))
     assert float(output) == 27
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_inside_a_transform_does_not_drop_the_gradient_silently(duplicate):
+    with pytest.warns(UserWarning, match=r"drops the gradient.*t\.copy\(\)"):
+        tm.grad(lambda x: duplicate(x) * x)(3.0)
+    assert tm.grad(lambda x: x.copy() * x)(3.0).item() == 6

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 from weakref import WeakValueDictionary
 
+from .mode import MODE
 from .tensor import Tensor
 
 _LONG_AGO = 2**62
@@ -39,6 +40,11 @@ class _Wiring:
 
 def reduce(tensor: Tensor) -> tuple[Any, ...]:
     """Tensor.__reduce__."""
+    if MODE.get().transform:
+        tensor._warn_if_gradient_is_dropped(
+            "Inside a transform, copy.copy or copy.deepcopy",
+            "Use t.copy() to keep it, or copy under tm.no_grad() to drop it on purpose.",
+        )
     wiring = None if tensor.op is None else _wiring_of.get(id(tensor)) or _Wiring(tensor)
     fields = {
         "op": tensor.op,
