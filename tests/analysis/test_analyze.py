@@ -2,6 +2,7 @@
 
 import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import tinygrad_math as tm
 from tinygrad_math import nn
-from tinygrad_math.analysis import Finding, analyze
+from tinygrad_math.analysis import Finding, analyze, prover
 from tinygrad_math.analysis.prover import Prover
 from tinygrad_math.nn import functional as F
 
@@ -167,6 +168,12 @@ def test_functions_that_only_look_monotonic(phi):
     ("phi", "field", "value"),
     [
         (lambda z: z + tm.sin(z), "monotonic", STRICT),
+        (lambda z: z + tm.sin(z) ** 2, "monotonic", STRICT),
+        (lambda z: z + tm.sin(5 * z) ** 2 / 5, "injective", True),
+        (lambda z: z + 1.000001 * tm.sin(z) ** 2, "preserves_direction", False),
+        (lambda z: z / tm.sqrt(1 + z * z), "monotonic", STRICT),
+        (lambda z: z * (1 + 3 * z * z) ** -0.5, "injective", True),
+        (lambda z: z * (1 + z * z) ** -0.5001, "monotonic", "no"),
         (lambda z: z + F.step(z), "monotonic", STRICT),
         (lambda z: -tm.arctan(z), "monotonic", "strictly decreasing"),
         (lambda z: tm.minimum(-z, 1), "monotonic", "non-increasing"),
@@ -271,3 +278,30 @@ def test_modules_are_read_with_their_present_settings():
     prelu.weight.data = -prelu.weight
     assert analyze(prelu).monotonic.value == "no"
     assert prelu.weight.grad is None
+
+
+def test_the_same_call_gives_the_same_report(monkeypatch):
+    monkeypatch.setattr(prover, "_WORK", 1500)  # so little that some questions run out
+    first, second = (analyze(lambda z: z * tm.sigmoid(1.37 * z), (-9, 9)) for _ in range(2))
+    assert "ran too long" in str(first) and first == second
+
+
+def test_weights_worked_out_from_parameters_are_constants():
+    logits = nn.Parameter(np.log([1.0, 3.0]))
+
+    def mixture(z):
+        weights = F.softmax(logits)
+        return weights[0] * tm.relu(z) + weights[1] * tm.sigmoid(z)
+
+    assert analyze(mixture).lipschitz.value == pytest.approx((1 / 4 + 3 / 16,) * 2)
+
+
+def test_work_that_the_trace_cannot_see_is_not_taken_for_a_constant():
+    with ThreadPoolExecutor(1) as pool:
+        found = analyze(lambda z: pool.submit(tm.exp, z).result())
+    assert not found.bounded.proved and "another thread" in found.notes[0]
+
+
+def test_notes_name_what_stands_in_the_way():
+    assert "each number on its own" in analyze(lambda z: z[:, 1]).notes[0]
+    assert "−1.570796, 1.570796, where it may have a pole" in analyze(tm.tan, (-2, 2)).notes[0]

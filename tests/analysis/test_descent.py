@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_math as tm
-from tinygrad_math import optim
+from tinygrad_math import nn, optim
 from tinygrad_math.analysis import convergence_bound, smoothness
 
 
@@ -67,3 +67,19 @@ def test_convergence_bound():
     ]:
         with pytest.raises(ValueError, match=cause):
             convergence_bound(*arguments)
+
+
+def test_smoothness_in_a_models_parameters():
+    x, model = np.random.default_rng(0).normal(size=(30, 3)), nn.Linear(3, 1)
+    design = np.c_[x, np.ones(30)]
+
+    def cost(m):
+        return (m(x) ** 2).sum() / 2
+
+    with tm.no_grad():
+        assert smoothness(cost, model) == pytest.approx(np.linalg.norm(design, 2) ** 2, rel=1e-5)
+    model.bias.requires_grad = False
+    assert smoothness(tm.jit(cost), model) == pytest.approx(np.linalg.norm(x, 2) ** 2, rel=1e-5)
+    assert model.weight.grad is None
+    with pytest.raises(ValueError, match="pass the model"):
+        smoothness(lambda _: cost(model), model.parameters())

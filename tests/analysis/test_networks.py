@@ -185,3 +185,36 @@ def test_invert_in_float32_with_normalisation():
 def test_invert_refuses(model, y, cause):
     with pytest.raises(ValueError, match=cause):
         invert(model, y)
+
+
+def test_a_replaced_call_is_not_taken_for_the_layer():
+    class Louder(nn.Linear):
+        def __call__(self, x):
+            return 100 * super().__call__(x)
+
+    squared = nn.Sequential(layer([[1.0]]))
+    squared.forward = tm.square
+    assert is_injective(squared) is False and lipschitz_bound(squared) == math.inf
+    with pytest.raises(ValueError, match="No Lipschitz constant"):
+        lipschitz_bound(Louder(1, 1))
+
+
+def test_invert_accepts_a_rounded_output_of_a_model_that_widens():
+    # Undoing the last layer alone multiplies y's rounding by 1e6, off the line that x can reach.
+    last = layer([[1.0, 1.0], [1.0, 1.000001]])
+    model = nn.Sequential(layer([[1.0], [2.0]]), nn.Tanh(), last)
+    x = np.linspace(-0.4, 0.4, 9)[:, None]
+    np.testing.assert_allclose(invert(model, model.predict(x)).numpy(), x, atol=1e-3)
+
+
+def test_invert_judges_a_miss_by_the_size_of_the_outputs():
+    with pytest.raises(ValueError, match="not an output"):
+        invert(layer([[1e-5], [1e-5]]), [1e-5, -1e-5])
+
+
+def test_invert_warns_where_rounding_hides_the_input():
+    model = layer([[1e-7]], bias=1.0)
+    with pytest.warns(RuntimeWarning, match="rounding y"):
+        invert(model, model.predict([[0.3]]))
+    model.astype("float64")
+    assert invert(model, model.predict([[0.3]])).item() == pytest.approx(0.3)

@@ -37,6 +37,8 @@ def _gaps(prover: Prover) -> Iterator[str]:
             f"It has too many pieces on {stretch(p.domain)}, or too intricate ones, to study each. "
             "A narrower domain=(low, high) may settle more."
         )
+    elif doubts := [outward(k.low, k.high) for k in p.knots if k.defined is None]:
+        yield f"It is not known to be defined at {listed(doubts)}, where it may have a pole."
     missing = sorted([*p.holes, *((k.low, k.high) for k in p.knots if k.defined is False)])
     if missing:
         place = stretch(outward(*(p.holes or missing)[0]))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from fractions import Fraction
 
+from .budget import remembered
 from .expressions import (
     ONE,
     ZERO,
@@ -31,7 +31,7 @@ def terms(e: Expr) -> list[tuple[Expr, Fraction]]:
     return [*e.parts, (ONE, e.constant)] if e.constant else [*e.parts]
 
 
-@functools.lru_cache(4096)
+@remembered
 def expand(e: Expr) -> Expr:
     """e with its products of sums multiplied out, as far as that stays small."""
     if e.kind == "sum":
@@ -66,13 +66,28 @@ def size(e: Expr) -> int:
     return sum(len(node.parts) for node in nodes(e))
 
 
-@functools.lru_cache(4096)
+def _in_common_terms(e: Expr) -> Expr:
+    """u^(n + r) as uⁿ · uʳ with 0 < r < 1, so that roots share a base; 2 sin u cos u as sin 2u."""
+    if e.kind == "power":
+        whole, rest = divmod(e.constant, 1)
+        return e.argument**whole * e.argument**rest
+    powers: dict[Expr, int] = dict(factors(e))
+    for sine, n in powers.items():
+        if sine.kind == "sin" and powers.get(cosine := call("cos", sine.argument)) == n:
+            return e * (call("sin", 2 * sine.argument) / (2 * sine * cosine)) ** n
+    return e
+
+
+@remembered
 def simplify(e: Expr) -> Expr:
-    """e, or its form over one denominator if that is shorter."""
-    return min(e, together(e), key=size)
+    """The shortest of e, its form in common terms, and each of those over one denominator."""
+    forms = [e]
+    if any(node.kind in ("power", "sin") for node in nodes(e)):
+        forms.append(rebuild(e, _in_common_terms))
+    return min((x for form in dict.fromkeys(forms) for x in (form, together(form))), key=size)
 
 
-@functools.lru_cache(4096)
+@remembered
 def derivative(e: Expr) -> Expr:
     """de/dz, simplified."""
     return simplify(differentiate(e))
@@ -106,7 +121,7 @@ def _in_exponentials(e: Expr) -> Expr:
     }[e.kind]
 
 
-@functools.lru_cache(4096)
+@remembered
 def is_zero(e: Expr) -> bool:
     """Whether algebra shows e to be 0 wherever it is defined. False proves nothing."""
     if e.is_number or size(e) > _MAX_TERMS // 2:

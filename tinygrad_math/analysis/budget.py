@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Exhausted(Exception):
@@ -36,3 +40,35 @@ def spend(amount: float) -> None:
         if budget.left - amount < budget.reserved:
             raise Exhausted
         budget.left -= amount
+
+
+_memory: ContextVar[dict[Any, Any] | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def remembering(memory: dict[Any, Any]) -> Iterator[None]:
+    """Keep the results of `remembered` functions in `memory`.
+
+    A remembered result costs no work. So each analysis has a memory of its own, or else how far it
+    got would depend on what had been analysed before it.
+    """
+    token = _memory.set(memory)
+    try:
+        yield
+    finally:
+        _memory.reset(token)
+
+
+def remembered(f: _F) -> _F:
+    """f, which inside `remembering` runs once for equal arguments."""
+
+    @functools.wraps(f)
+    def recall(*args: Any) -> Any:
+        memory = _memory.get()
+        if memory is None:
+            return f(*args)
+        if (result := memory.get(key := (f, args))) is None:
+            result = memory[key] = f(*args)
+        return result
+
+    return cast(_F, recall)

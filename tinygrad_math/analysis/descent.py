@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..autodiff.arrays import Array
-from ..autodiff.mode import no_grad
-from ..autodiff.tensor import TensorLike, as_tensor
-from ..autodiff.transforms import hvp
+from ..autodiff.mode import using
+from ..autodiff.shapes import concatenate
+from ..autodiff.tensor import Tensor, TensorLike, as_tensor
 from ..autodiff.tree import flatten, unflatten
+from ..autodiff.walk import ancestors, gradients
+from ..nn._probe import undisturbed
+from ..nn.module import Module
 
 _STEPS, _TOLERANCE = 500, 1e-7
 
@@ -30,24 +33,42 @@ def smoothness(f: Callable[[Any], TensorLike], w: Any) -> float:
     """The largest |eigenvalue| of f's Hessian at w, by Lanczos' method on Hessian-vector products.
 
     For a quadratic it is the k for which ∇f is k-Lipschitz. For any other f it is only the value at
-    w, and k may be larger. `w` may be nested, as for `grad`.
+    w, and k may be larger. `w` may be nested, as for `grad`. It may also be a Module, which f is
+    given, and then the Hessian is in its trainable parameters.
     """
-    leaves, structure = _arrays(w), flatten(w)[1]
-    point, cuts = unflatten(structure, leaves), np.cumsum([x.size for x in leaves])
-    if not (leaves and cuts[-1]):
-        raise ValueError("w holds no number, so there is no Hessian.")
+    with undisturbed(w), using(grad=True, transform=True):
+        if isinstance(w, Module):
+            point, leaves = w, [p for p in w.parameters() if p.requires_grad]
+        else:
+            leaves = [Tensor(x, requires_grad=True) for x in _arrays(w)]
+            point = unflatten(flatten(w)[1], leaves)
+        if not sum(x.size for x in leaves):
+            raise ValueError("w holds no number that can vary, so there is no Hessian.")
+        value = as_tensor(f(point))
+        if value.size != 1:
+            raise ValueError(f"smoothness needs a scalar function, but f gave shape {value.shape}.")
+        if ancestors(value)[1].isdisjoint(leaves):
+            raise ValueError(
+                "No gradient leads from f's result to its argument. For a model's parameters, pass "
+                "the model, as in smoothness(lambda m: loss(m(x), y), model)."
+            )
+        slopes = gradients(value, leaves, create_graph=True)
+        slope = concatenate([x.reshape(-1) for x in slopes])
 
-    def curvature(v: Array) -> Array:
-        parts = (
-            part.reshape(x.shape) for part, x in zip(np.split(v, cuts[:-1]), leaves, strict=True)
-        )
-        with no_grad():
-            result = _vector(hvp(f, point, unflatten(structure, parts)))
-        if not np.isfinite(result).all():
-            raise ValueError("The Hessian at w holds NaN or ∞. Choose a point where f is smooth.")
-        return result
+        def curvature(v: Array) -> Array:
+            result = _vector(gradients((slope * v).sum(), leaves))
+            if not np.isfinite(result).all():
+                raise ValueError(
+                    "The Hessian at w holds NaN or ∞. Choose a point where f is smooth."
+                )
+            return result
 
-    v = np.random.default_rng(0).standard_normal(cuts[-1])
+        return _largest_eigenvalue(curvature, slope.size)
+
+
+def _largest_eigenvalue(curvature: Callable[[Array], Array], size: int) -> float:
+    """The largest |eigenvalue| of a symmetric matrix, given its product with a vector."""
+    v = np.random.default_rng(0).standard_normal(size)
     v, previous = v / np.linalg.norm(v), np.zeros_like(v)
     diagonal, beside = list[float](), [0.0]
     for step in range(1, _STEPS + 1):
@@ -65,7 +86,7 @@ def smoothness(f: Callable[[Any], TensorLike], w: Any) -> float:
         f"smoothness had not settled after {_STEPS} Hessian-vector products. The result may be "
         f"too low by about {errors[sizes.argmax()]:.2g}.",
         RuntimeWarning,
-        stacklevel=2,
+        stacklevel=3,
     )
     return float(sizes.max())
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from .algebra import derivative
+from .budget import remembered
 from .expressions import Expr, Z, bounds, exact
 from .findings import Finding, number, stretch
 from .intervals import INF, Point, floor
@@ -27,7 +27,7 @@ def _near(z: float) -> str:
     return f"{'at or near' if abs(z) < INF else 'towards'} {number(z, 4)}"
 
 
-@functools.lru_cache(8)
+@remembered
 def _steepest(p: Pieces) -> Peak:
     """Bounds on the least Lipschitz constant."""
     for knot in p.knots:
@@ -59,7 +59,7 @@ def contraction(p: Pieces) -> Finding:
     return proved(p, True) if high < 1 else unknown(p)
 
 
-@functools.lru_cache(8)
+@remembered
 def _extreme(p: Pieces, sign: int) -> Peak:
     """Bounds on the supremum of sign · φ."""
     peaks = [Peak(-INF, -INF, 0.0)]

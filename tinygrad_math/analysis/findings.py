@@ -28,6 +28,7 @@ class Finding:
 
     @property
     def proved(self) -> bool:
+        """Whether `status` is "proved". It is True for a proved "no" too, so read `value` next."""
         return self.status == "proved"
 
     def __bool__(self) -> bool:

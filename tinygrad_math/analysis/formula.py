@@ -120,6 +120,11 @@ def _constant(value: Any) -> Expr:
 class _Reader(Tracer):
     """A tracer that takes parameters as constants, and leaves exp(1) as it is: folding rounds."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.fixed: set[Node] = set()
+        """The results of ops that depend on constants alone."""
+
     def node(self, tensor: Tensor) -> Node:
         if tensor not in self.current:
             self.add(tensor, value=np.array(tensor._data))
@@ -130,6 +135,7 @@ class _Reader(Tracer):
     ) -> None:
         nodes = tuple(map(self.node, inputs))
         ignored = [op in _NEUTRAL and bool(np.all(x.value == _NEUTRAL[op])) for x in nodes]
+        fixed = op.pure and all(x.value is not None or x in self.fixed for x in nodes)
         if any(ignored):  # a bound that `clip` was not given
             self.add(
                 out,
@@ -139,8 +145,12 @@ class _Reader(Tracer):
             )
         elif op in RULES and op is not ops.cast:
             self.add(out, op=op, inputs=nodes, args=args)
+        elif fixed and not op.elementwise:  # such as softmax(a)[0], a weight in a mixture
+            self.created(out, None)
         else:
             super().applied(op, inputs, args, out)
+        if fixed:
+            self.fixed.add(self.current[out])
 
     def assigning(self, tensor: Tensor, value: Tensor) -> None:
         raise OutOfReach("It changes a tensor as it runs. Analyse a module after eval().")
@@ -199,8 +209,8 @@ class Graph:
         return value(len(self.steps) - 1)
 
 
-def _trace(function: Callable[..., Any], shape: tuple[int, ...]) -> Graph:
-    reader, z = _Reader(), Tensor(np.full(shape, 0.5))
+def _trace(function: Callable[..., Any], shape: tuple[int, ...], at: float) -> Graph:
+    reader, z = _Reader(), Tensor(np.full(shape, at))
     start = reader.add(z)
     with using(tape=reader, anomaly=False), warnings.catch_warnings(action="ignore"):
         result = function(z)
@@ -233,14 +243,14 @@ def _trace(function: Callable[..., Any], shape: tuple[int, ...]) -> Graph:
 
 
 def read(function: Callable[..., Any]) -> Graph:
-    """The function's graph, which must be the same for two inputs of different shapes."""
+    """The function's graph, which must be the same for inputs of two shapes and values."""
     try:
-        first, second = (_trace(function, shape) for shape in [(1, 1), (2, 3, 5)])
-    except ValueError as error:
+        first, second = _trace(function, (1, 1), 0.5), _trace(function, (2, 3, 5), 0.75)
+    except (ValueError, IndexError) as error:
         raise OutOfReach(f"It cannot be applied to each number on its own: {error}") from None
     if first != second:
         raise OutOfReach(
-            "It differs from one call to the next, so it depends on its input's shape, a counter "
-            "or a random draw."
+            "It differs from one call to the next, so it depends on its input's shape, a counter, "
+            "a random draw or work done in another thread."
         )
     return first

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
+import warnings
 from fractions import Fraction
 
 import numpy as np
 
+from ..autodiff.arrays import Array
+from ..autodiff.mode import no_grad
 from ..autodiff.tensor import Tensor, TensorLike, as_float
+from ..autodiff.transforms import jacobian
+from ..nn._probe import undisturbed
 from ..nn.module import Module
 from .intervals import INF, ceiling
 from .stages import Stage, stages
+
+_REFINEMENTS, _DOUBT = 20, 1e-3
 
 
 def lipschitz_bound(model: Module) -> float:
@@ -55,10 +62,54 @@ def is_injective(model: Module) -> bool | None:
     return _injectivity(stages(model))[0]
 
 
+def _run(layers: list[Stage], x: Array) -> Array:
+    for stage in layers:
+        x = stage(x)
+    return x
+
+
+def _solve(model: Module, layers: list[Stage], y: Array, eps: float) -> Array:
+    """For each row of y, an input that gives it to half of the digits that `eps` leaves."""
+    x = y
+    for stage in reversed(layers):
+        x = stage.inverse(x)
+    unit = min(1.0, np.abs(_run(layers, np.outer([1, -1], np.ones(x.shape[1])))).max())
+    allowed = eps**0.5 * (unit + np.abs(y).max(axis=1))
+    for row in np.flatnonzero(~(np.abs(_run(layers, x) - y).max(axis=1) <= allowed)):
+        # A layer that widens magnifies the part of y's rounding that no input could explain.
+        x[row], miss = _refine(model, layers, x[[row]], y[row], allowed[row])
+        if not miss <= allowed[row]:
+            raise ValueError(
+                f"Row {row} of y is not an output of the model, or is too rounded to undo: the "
+                f"nearest found misses it by {miss:.3g}. A model that widens reaches few points."
+            )
+    return x
+
+
+def _refine(
+    model: Module, layers: list[Stage], x: Array, y: Array, allowed: float
+) -> tuple[Array, float]:
+    """Damped Gauss-Newton steps from the one row x until it nearly gives y; and its miss."""
+    error = y - _run(layers, x)[0]
+    with undisturbed(model), no_grad():
+        for _ in range(_REFINEMENTS):
+            slopes = jacobian(model.eval())(x).numpy().reshape(y.size, x.size)
+            if not (np.isfinite(slopes).all() and np.isfinite(error).all()):
+                break
+            step = np.linalg.lstsq(slopes.astype(np.float64), error, rcond=0)[0]
+            tries = x + 0.5 ** np.arange(30)[:, None] * step
+            errors = y - _run(layers, tries)
+            best = np.linalg.norm(errors, axis=1).argmin()
+            x, error = tries[[best]], errors[best]
+            if np.abs(error).max() <= allowed:
+                break
+    return x[0], float(np.abs(error).max())
+
+
 def invert(model: Module, y: TensorLike) -> Tensor:
     """The x, in float64, with model(x) = y, for a model that `is_injective`.
 
-    Each layer is undone in turn. Where the model is nearly flat, y's rounding error is magnified.
+    Each layer is undone in turn. It warns where the model is so flat that y's rounding matters.
     """
     layers = stages(model)
     verdict, culprit = _injectivity(layers)
@@ -74,19 +125,21 @@ def invert(model: Module, y: TensorLike) -> Tensor:
         raise ValueError(f"The model has {width} outputs, but y has shape {given.shape}.")
     if not (given.size and np.isfinite(given).all()):
         raise ValueError("y must hold at least one output, and no NaN or ∞.")
-    x = target = given.reshape(-1, given.shape[-1] if given.ndim else 1).astype(np.float64)
-    with np.errstate(all="ignore"):
-        for stage in reversed(layers):
-            x = stage.inverse(x)
-        again = x
-        for stage in layers:
-            again = stage(again)
+    target = given.reshape(-1, given.shape[-1] if given.ndim else 1).astype(np.float64)
     dtypes = [given.dtype, *(p.dtype for p in model.parameters())]
-    tolerance = max(float(np.finfo(dtype).eps) for dtype in dtypes) ** 0.5
-    miss = np.abs(again - target).max(axis=1)
-    if (wrong := np.flatnonzero(~(miss <= tolerance * (1 + np.abs(target).max(axis=1))))).size:
-        raise ValueError(
-            f"Row {wrong[0]} of y is not an output of the model: undoing the layers gives an input "
-            f"that misses it by {miss[wrong[0]]:.3g}. A model that widens reaches few points."
+    eps = max(float(np.finfo(dtype).eps) for dtype in dtypes)
+    with np.errstate(all="ignore"):
+        x = _solve(model, layers, target, eps)
+        rounding = eps * np.random.default_rng(0).choice([-1, 1], target.shape)
+        try:
+            doubt = np.abs(_solve(model, layers, target * (1 + rounding), eps) - x).max(axis=1)
+        except ValueError:
+            doubt = np.full(len(x), INF)
+    if (doubt > _DOUBT * (1 + np.abs(x).max(axis=1))).any():
+        warnings.warn(
+            f"The model is so flat that rounding y can move the input found by {doubt.max():.2g}. "
+            "Give y more digits, by computing it after model.astype('float64').",
+            RuntimeWarning,
+            stacklevel=2,
         )
     return Tensor(x.reshape((*given.shape[:-1], -1) if width else given.shape))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..nn.activation_modules import ActivationLike, as_activation
 from . import extent, shape
-from .budget import Budget, Exhausted
+from .budget import Budget, Exhausted, remembering
 from .expressions import OutOfReach
 from .findings import Finding, Range
 from .formula import read
@@ -66,20 +66,24 @@ def _as_domain(domain: Any) -> Range:
 
 
 class Prover:
-    """Works out findings as they are asked for."""
+    """Works out findings as they are asked for. Provers that share a `memory` share their work."""
 
-    def __init__(self, phi: ActivationLike, domain: Range | None = None) -> None:
+    def __init__(
+        self, phi: ActivationLike, domain: Range | None = None, memory: dict[Any, Any] | None = None
+    ) -> None:
         self.module = as_activation(phi)
         self.domain = LINE if domain is None else _as_domain(domain)
         self.fallbacks = LADDER if domain is None else []
         self.obstacle = ""
         """Why nothing can be proved, if that is so."""
         self.finding = functools.cache(self._finding)
+        self.memory = {} if memory is None else memory
         self.budgets = {domain: Budget(_WORK) for domain in [self.domain, *self.fallbacks]}
         try:
             graph = read(self.module)
             self.pieces = functools.cache(lambda domain: Pieces(graph, *domain))
-            self.pieces(self.domain)
+            with remembering(self.memory):
+                self.pieces(self.domain)
         except OutOfReach as error:
             self.obstacle = str(error)
 
@@ -98,8 +102,10 @@ class Prover:
         return Finding(value, "unknown", domain, None, reason)
 
     def _finding(self, name: str) -> Finding:
-        if name == "universal":
-            return self._universal()
+        with remembering(self.memory):
+            return self._universal() if name == "universal" else self._widest(name)
+
+    def _widest(self, name: str) -> Finding:
         best = self._attempt(name, self.domain)
         for domain in [] if best.proved else self.fallbacks:
             part = self._attempt(name, domain)

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..autodiff.arrays import Array
 from .algebra import derivative, is_zero, root_of_line, simplify, size
+from .budget import remembered
 from .expressions import FUNCTIONS, Expr, bounds, content, enclose, enclosures
 from .intervals import INF, Interval, Point, ceiling, floor, is_finite
 from .tails import STARTS, approach, is_regular, limit
@@ -126,7 +127,7 @@ def _first(wanted: Array, cells: Interval, *urgency: Array) -> Array:
     return chosen
 
 
-@functools.lru_cache(4096)
+@remembered
 def zones(e: Expr, low: Point, high: Point, depth: int = 0) -> tuple[Zone, ...]:
     """The signs of e on (low, high), in open zones that alternate with the points between them."""
     scale, e = content(simplify(e))
@@ -278,7 +279,7 @@ class Peak(NamedTuple):
     at: float
 
 
-@functools.lru_cache(4096)
+@remembered
 @np.errstate(all="ignore")
 def supremum(e: Expr, low: Point, high: Point) -> Peak:
     """The least upper bound of e on (low, high), by branch and bound."""

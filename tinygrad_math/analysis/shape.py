@@ -13,6 +13,7 @@ import numpy as np
 
 from ..autodiff.arrays import Array
 from .algebra import derivative, is_polynomial, is_zero, simplify
+from .budget import remembered
 from .expressions import Expr, Z, enclose
 from .findings import Finding, Range, number, points, stretch
 from .formula import Formula, Oracle
@@ -105,7 +106,7 @@ def is_tight(zone: Zone) -> bool:
     return not zone.low < inside(zone.low, zone.high) < zone.high
 
 
-@functools.lru_cache(8)
+@remembered
 def monotonic(p: Pieces) -> Finding:
     slopes = [[zone.signs for zone in slope_zones(span)] for span in p.spans]
     signs = _union([*itertools.chain(*slopes), *(knot.moves for knot in p.knots)])

@@ -167,10 +167,16 @@ def _array(x: Tensor | None, default: float = 0.0) -> Array:
     return np.array(default) if x is None else x.numpy().astype(np.float64)
 
 
-def _stage(name: str, module: nn.Module) -> Stage:
-    def acts_as(kind: type[nn.Module]) -> bool:
-        return type(module).forward is kind.forward and "forward" not in vars(module)
+def _acts_as(module: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether calling the module runs that kind's code, and not a replacement."""
+    own = type(module)
+    return (own.__call__, own.forward) == (kind.__call__, kind.forward) and (
+        "forward" not in vars(module)
+    )
 
+
+def _stage(name: str, module: nn.Module, memory: dict[Any, Any]) -> Stage:
+    acts_as = functools.partial(_acts_as, module)
     m: Any = module
     if acts_as(nn.Linear):
         return _Affine(name, m, _array(m.weight), _array(m.bias))
@@ -182,18 +188,19 @@ def _stage(name: str, module: nn.Module) -> Stage:
     if acts_as(nn.LayerNorm):  # the Jacobian is largest where the variance is 0
         largest = float(np.abs(_array(m.weight, 1)).max())
         return _Bounded(name, m, largest / math.sqrt(m.eps) if m.eps else INF)
-    if type(module) is nn.Softmax:  # its Jacobian diag(p) − ppᵀ has rows of size 2pᵢ(1 − pᵢ)
+    if type(module) is nn.Softmax and acts_as(nn.Softmax):
+        # Its Jacobian diag(p) − ppᵀ has rows of size 2pᵢ(1 − pᵢ).
         return _Bounded(name, m, 0.5)
     if acts_as(nn.PReLU):  # both properties are decided by the extreme slopes
         slopes = {_array(m.weight).min(), _array(m.weight).max()}
         return _Elementwise(name, m, [Prover(nn.LeakyReLU(float(k)), LINE) for k in slopes])
     with undisturbed(module):
-        prover = Prover(module.eval(), LINE)
+        prover = Prover(module.eval(), LINE, memory)
     return Stage(name, m) if prover.obstacle else _Elementwise(name, m, [prover])
 
 
 def _leaves(name: str, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
-    if isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward:
+    if isinstance(module, nn.Sequential) and _acts_as(module, nn.Sequential):
         for i, layer in enumerate(module):
             yield from _leaves(f"{name}.{i}".lstrip("."), layer)
     else:
@@ -207,5 +214,6 @@ def stages(model: nn.Module) -> list[Stage]:
             f"The model must be an nn.Module, not a {type(model).__name__}. For an activation "
             "function, use analyze."
         )
+    memory: dict[Any, Any] = {}
     with np.errstate(all="ignore"):
-        return [_stage(name, module) for name, module in _leaves("", model)]
+        return [_stage(name, module, memory) for name, module in _leaves("", model)]

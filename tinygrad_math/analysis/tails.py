@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .algebra import expand, is_zero, terms, together
-from .budget import spend
+from .budget import remembered, spend
 from .expressions import (
     FUNCTIONS,
     ONE,
@@ -61,7 +61,7 @@ def _times(a: Interval, b: Interval) -> Interval:
     return (a * b).only_where(~(_IS_LIMIT & open_ended))
 
 
-@functools.lru_cache(1024)
+@remembered
 def _scale(g: Growth) -> Interval:
     """The values that a scale takes."""
     if g == LEVEL:
@@ -193,7 +193,7 @@ class _Tail:
         return Scaled(FUNCTIONS["exp"].enclose(self(rest).values()), growth(*polynomial, 0, 0))
 
 
-@functools.lru_cache(4096)
+@remembered
 @np.errstate(all="ignore")
 def approach(e: Expr, end: Point, side: int) -> Scaled:
     """e as z nears `end` from above (side 1) or below (side −1): z = ±t, or z = end + side / t."""
@@ -238,7 +238,7 @@ def is_regular(e: Expr, z: Interval) -> bool:
     return finite and all(abs(values[u]).low.all() for u in divisors)
 
 
-@functools.lru_cache(4096)
+@remembered
 @np.errstate(all="ignore")
 def limit(e: Expr, end: Point, side: int) -> Value:
     """Bounds on every limit point of e as z nears `end` from above (side 1) or below (side −1)."""
