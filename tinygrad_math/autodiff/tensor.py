@@ -228,7 +228,7 @@ class Tensor:
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
-            raise TypeError(f"Only a 0-d integer tensor can stand for an int, not {self!r}.")
+            raise TypeError(f"Only a 0-d integer tensor is an int, not {self.dtype}{self.shape}.")
         return int(self)
 
     def __len__(self) -> int:
