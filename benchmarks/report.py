@@ -110,8 +110,9 @@ def chart(results: dict, path: Path) -> None:
     steps = {k: medians(v) for k, v in results["steps"].items() if "compiled" in medians(v)}
     figure = Figure(figsize=(9, 1.6 + 0.36 * len(steps)), layout="constrained")
     axes = figure.subplots()
-    colours = ["#0072B2", "#56B4E9", "#D55E00", "#E69F00", "#CC79A7", "#009E73", "#777777", "k"]
-    for name, colour, marker in zip(ADAPTERS, colours, "ooDsP^vX", strict=True):
+    blue, sky, red, amber, green = "#0072B2", "#56B4E9", "#D55E00", "#E69F00", "#009E73"
+    colours = [blue, sky, red, red, amber, amber, green, "grey", "black"]
+    for name, colour, marker in zip(ADAPTERS, colours, "ooD*sP^vX", strict=True):
         rows = [(i, x[name] / x["compiled"]) for i, x in enumerate(steps.values()) if name in x]
         if rows:
             y, x = zip(*rows, strict=True)
@@ -125,5 +126,5 @@ def chart(results: dict, path: Path) -> None:
     axes.invert_yaxis()
     axes.grid(color="#E4E4E4")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
     figure.savefig(path, dpi=110)

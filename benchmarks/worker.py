@@ -26,7 +26,7 @@ def timed(step, batches, calls: int) -> float:
 def main(name: str, workload: str) -> None:
     adapter = ADAPTERS[name]
     module = importlib.import_module(f"benchmarks.adapters.{adapter.module}")
-    step, batches = module.make(WORKLOADS[workload], adapter.compiled)
+    step, batches = module.make(WORKLOADS[workload], **adapter.options)
     losses, start = [], time.perf_counter()
     for batch in itertools.islice(itertools.cycle(batches), CHECKED_STEPS):
         loss = step(*batch)

@@ -11,7 +11,7 @@ from tinygrad_math.autodiff.walk import ancestors
 
 
 def test_a_run_writes_its_files_and_reports_a_missing_peer(tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(ADAPTERS, "jax.jit", Adapter("with_jax", True, ("no_such_library",)))
+    monkeypatch.setitem(ADAPTERS, "jax.jit", Adapter("with_jax", {}, ("no_such_library",)))
     monkeypatch.setattr(measure, "product_rate", lambda: 1e11)
     cli.main(["--quick", "--workloads", "xor", "--peers", "jax.jit", "--out", str(tmp_path)])
     xor = json.loads((tmp_path / "benchmark.json").read_text())["steps"]["xor"]

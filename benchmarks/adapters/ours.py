@@ -5,8 +5,12 @@ from tinygrad_math.nn import functional as F
 from ..workloads import LEARNING_RATE, SCALAR_INPUTS, SCALAR_WEIGHTS, Workload, scalar_graph
 
 
-def make(workload: Workload, compiled: bool):
-    step, batches = _scalar() if workload.kind == "scalar" else _network(workload)
+def make(workload: Workload, compiled: bool = False):
+    if workload.kind == "scalar":
+        step, batches = _scalar(), SCALAR_INPUTS
+    else:
+        step, batches = _network(workload), workload.batches()
+        batches = batches if compiled else [tuple(map(tm.Tensor, batch)) for batch in batches]
     return (tm.jit(step, backend="c") if compiled else step), batches
 
 
@@ -20,7 +24,7 @@ def _scalar():
         loss.backward()
         return loss + weights[-1].grad
 
-    return step, SCALAR_INPUTS
+    return step
 
 
 def _network(workload: Workload):
@@ -44,4 +48,4 @@ def _network(workload: Workload):
         adam.step()
         return loss
 
-    return step, [(tm.Tensor(x), tm.Tensor(y)) for x, y in workload.batches()]
+    return step

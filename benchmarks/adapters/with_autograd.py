@@ -13,7 +13,7 @@ ACTIVATIONS = {
 }
 
 
-def make(workload: Workload, compiled: bool):
+def make(workload: Workload):
     params = [array for w, b in workload.weights() for array in (w.T.copy(), b)]
     activation, adam = ACTIVATIONS[workload.activation], Adam(params)
 

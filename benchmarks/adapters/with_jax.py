@@ -14,7 +14,8 @@ ACTIVATIONS = {
 }
 
 
-def make(workload: Workload, compiled: bool):
+def make(workload: Workload, asynchronous: bool = True):
+    jax.config.update("jax_cpu_enable_async_dispatch", asynchronous)  # tiny steps do better without
     jax.config.update("jax_enable_x64", workload.dtype == "float64")
     activation = ACTIVATIONS[workload.activation]
 

@@ -3,7 +3,7 @@ from micrograd.engine import Value
 from ..workloads import SCALAR_INPUTS, SCALAR_WEIGHTS, Workload, scalar_graph
 
 
-def make(workload: Workload, compiled: bool):
+def make(workload: Workload):
     weights = [Value(w) for w in SCALAR_WEIGHTS]
 
     def step(x):

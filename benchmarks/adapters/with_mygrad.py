@@ -7,7 +7,7 @@ from .numpy_adam import Adam
 ACTIVATIONS = {"relu": activations.relu, "tanh": mg.tanh, "sigmoid": activations.sigmoid}
 
 
-def make(workload: Workload, compiled: bool):
+def make(workload: Workload):
     if workload.activation not in ACTIVATIONS:
         raise NotImplementedError(f"it has no {workload.activation}")
     mg.turn_memory_guarding_off()  # as its guide to performance advises

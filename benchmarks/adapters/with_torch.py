@@ -7,7 +7,7 @@ from ..workloads import LEARNING_RATE, Workload
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "gelu": nn.GELU}
 
 
-def make(workload: Workload, compiled: bool):
+def make(workload: Workload, compiled: bool = False):
     layers = []
     for w, b in workload.weights():
         linear = nn.Linear(*w.shape[::-1])

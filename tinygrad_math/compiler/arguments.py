@@ -144,8 +144,12 @@ class Arguments:
                 continue
             elif type(leaf) is not np.ndarray or leaf.dtype != tensor.dtype:
                 guards.lines.append(f"{a} = {name(to_array)}({a})")
-            guards.require(f"{a}.shape == {tensor.shape} and {a}.dtype == {name(tensor.dtype)}")
-        if len(first) > 1:
+            dtype = name(tensor.dtype)
+            guards.require(f"{a}.shape == {tensor.shape}")
+            guards.require(f"{a}.dtype is {dtype} or {a}.dtype == {dtype}")
+        if len(first) == 2:
+            guards.require(" is not ".join(first.values()))
+        elif len(first) > 2:
             guards.require(
                 f"len({{{', '.join(f'id({a})' for a in first.values())}}}) == {len(first)}"
             )

@@ -22,8 +22,11 @@ MAX_LINES = 2500
 """Of distinct kernels, which build at about 1,000 lines a second. Past it, ops are not fused, so
 that equal ones share a kernel. If that is still too long, "auto" stays on NumPy."""
 
-BLAS_FROM = 1 << 27
-"""Multiply-adds from which a product goes to NumPy's BLAS."""
+BLAS_FROM = 1 << 30
+"""Multiply-adds from which NumPy's BLAS, which blocks for every cache, overtakes c/product.c.
+
+Its threads spin while they wait, and would fight ours for the cores, so a plan that has such a
+product leaves all parallel work to it."""
 
 PARALLEL_PRODUCT = 1 << 20
 """Multiply-adds from which a product is shared between threads."""
@@ -72,6 +75,9 @@ class Kernels:
         )
         headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
         self.source = "\n".join([_text("kernel.h"), *headers, code])
+        products = [x for x in self.schedule.steps if isinstance(x, Value) and x.kind == "product"]
+        self.blas = any(_multiply_adds(x) >= BLAS_FROM for x in products)
+        self.threads = 1 if self.blas else _threads()
         self.instructions: dict[Step, Instruction] = {}
         for step in self.schedule.steps:
             if isinstance(step, Loop):
@@ -94,11 +100,12 @@ class Kernels:
     def _product(self, value: Value) -> Instruction | None:
         a, b = value.inputs
         (m, k), n, count = a.shape[-2:], b.shape[-1], math.prod(a.shape[:-2])
-        if m * k * n >= BLAS_FROM or (min(m, n) == 1 and m * k * n > THIN_PRODUCT):
+        large = _multiply_adds(value) >= min(PARALLEL_PRODUCT, BLAS_FROM)
+        if (self.blas and large) or (min(m, n) == 1 and m * k * n > THIN_PRODUCT):
             return None
         pointers = [self._pointer(x) for x in (a, b, value.whole())]
         strides = [s for x in (a, b) for s in (0, *x.strides)[-3:]]
-        extent = 16 if count * m * k * n >= PARALLEL_PRODUCT else 1
+        extent = 8 * self.threads if count * m * k * n >= PARALLEL_PRODUCT else 1
         kernel = product_source(8 * value.dtype.itemsize), "product"
         return Instruction(kernel, extent, [*pointers, count, m, k, n, *strides, extent])
 
@@ -106,6 +113,11 @@ class Kernels:
     def libraries(self) -> dict[str, ctypes.CDLL]:
         sources = [driver_source(), *(x.kernel[0] for x in self.instructions.values())]
         return build.load(list(dict.fromkeys(sources)))
+
+
+def _multiply_adds(product: Value) -> int:
+    a, b = product.inputs
+    return a.shape[-2] * a.shape[-1] * b.shape[-1]
 
 
 def _threads() -> int:
@@ -119,7 +131,7 @@ class Segment:
     """Consecutive steps that run in one call of the driver. `fail` raises for a failed check."""
 
     def __init__(self, kernels: Kernels, steps: list[Step], fail: Callable[[Value], None]) -> None:
-        program = [len(steps), _threads()]
+        program = [len(steps), kernels.threads]
         self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
         for step in steps:
             (source, name), extent, words = kernels.instructions[step]
@@ -130,11 +142,11 @@ class Segment:
                     value, offset = word
                     self.pointers[value].append((len(program), offset * value.dtype.itemsize))
                 program.append(word if isinstance(word, int) else 0)
-        self.program = words_ = (ctypes.c_longlong * len(program))(*program)
-        driver = kernels.libraries[driver_source()].run
+        self.program = (ctypes.c_longlong * len(program))(*program)
+        driver, start = kernels.libraries[driver_source()].run, ctypes.byref(self.program)
 
         def run() -> None:
-            if failed := driver(words_):
+            if failed := driver(start):
                 check = steps[failed - 1]
                 assert isinstance(check, Value)
                 fail(check)

@@ -182,7 +182,7 @@ KERNEL(product) {
   const word panels = (n + PANEL - 1) / PANEL;
   word bands = 1, rows = m, first = 0, end = count * panels;
   if (extent > 1) {
-    bands = least((m + 47) / 48, (extent / 2 + end - 1) / end);
+    bands = least((m + 47) / 48, (extent / 4 + end - 1) / end);
     rows = ((m + bands - 1) / bands + 7) / 8 * 8;
     first = end * bands * lo / extent, end = end * bands * hi / extent;
   }
