@@ -44,7 +44,7 @@ def steps(workload: str, names: list[str], rounds: int, seconds: float) -> dict[
             try:
                 results[name] = process.ask() | {"rounds": []}
             except RuntimeError as error:
-                results[name] = {"problem": f"failed: {error}"}
+                results[name] = {"problem": str(error)}
                 continue
             reference = reference or results[name]["losses"]
             if np.allclose(results[name]["losses"], reference, rtol=TOLERANCE, atol=0):

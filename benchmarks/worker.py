@@ -6,6 +6,7 @@ import json
 import resource
 import sys
 import time
+from pathlib import Path
 
 from .adapters import ADAPTERS
 from .workloads import WORKLOADS
@@ -23,6 +24,13 @@ def timed(step, batches, calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
+def peak_memory() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, ru_maxrss starts from the size of the process that started this one.
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def main(name: str, workload: str) -> None:
     adapter = ADAPTERS[name]
     module = importlib.import_module(f"benchmarks.adapters.{adapter.module}")
@@ -38,9 +46,7 @@ def main(name: str, workload: str) -> None:
         seconds = float(line)
         each = timed(step, batches, max(1, round(seconds / 4 / each)))  # warms caches and threads
         each = timed(step, batches, max(2, round(seconds / each)))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak *= 1 if sys.platform == "darwin" else 1024
-        print(json.dumps({"seconds": each, "peak_memory": peak}), flush=True)
+        print(json.dumps({"seconds": each, "peak_memory": peak_memory()}), flush=True)
 
 
 if __name__ == "__main__":

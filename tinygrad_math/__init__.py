@@ -87,7 +87,8 @@ _LAZY = {
 }
 
 if _TYPE_CHECKING:
-    from . import analysis
+    import tinygrad_math.analysis as analysis
+
     from .compiler import NotCompiledWarning, jit
     from .interop import export_onnx
     from .training import History, fit, load, save
