@@ -13,12 +13,6 @@ from tinygrad_math.viz import _style
 SQUARE = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
 
 
-@pytest.fixture(autouse=True)
-def no_figures_left():
-    yield
-    plt.close("all")
-
-
 def curves(ax):
     return {line.get_label(): line.get_xydata().T for line in ax.lines}
 

@@ -65,6 +65,9 @@ def read(path: Path) -> tuple[dict[str, Any] | None, dict[str, Array]]:
         with safetensors.safe_open(path, "numpy") as file:
             metadata, names = file.metadata() or {}, file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
+        for x in tensors.values():
+            if x.dtype.isbuiltin == 2:  # bfloat16, once another library has taught it to NumPy
+                raise TypeError(x.dtype.name)
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"it is not a whole safetensors file ({error}). It is truncated or damaged, or in "
