@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-import torch
 
 import tinygrad_math as tm
 from tinygrad_math import nn
@@ -54,6 +53,7 @@ def test_gradient_flow_at_depth_20(activation, scale, verdict, first):
 
 
 def test_gradient_norms_are_pytorchs_and_nothing_changes():
+    torch = pytest.importorskip("torch")
     model = nn.MLP([64, 16, 16, 64], "tanh").astype("float64")
     flow = gradient_flow(model, X, Y, F.mse_loss)
     assert all(p.grad is None for p in model.parameters())
