@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -102,6 +103,18 @@ def no_grad() -> Iterator[None]:
 def detect_anomaly() -> AbstractContextManager[None]:
     """Raise FloatingPointError at the first NaN or infinity made in either pass of a block."""
     return using(anomaly=True)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Graphs have no cycles, yet the garbage collector scans a large one again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -104,8 +104,8 @@ def pull_back(
         if isinstance(g, Tensor):  # it may be the seed, or serve two inputs
             with using(grad=create_graph):
                 results.append(g.copy())
-        else:
-            results.append(Tensor(g))
+        else:  # a NumPy scalar cannot change, and so needs no copy
+            results.append(wrap(g) if isinstance(g, np.generic) else Tensor(g))
     return results
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autodiff.mode import using
+from ..autodiff.mode import collector_paused, using
 from ..autodiff.tensor import Tensor, wrap
 from ..autodiff.trace import Node, Tracer, needed
 from ..autodiff.tree import flatten, unflatten
@@ -115,7 +115,8 @@ class Recording:
                 recorder.node(tensor)
         for value in (function, *self.arguments.leaves):
             watcher.follow(value, "an argument")
-        with using(tape=recorder), watcher.watching():
+        # The collector's callbacks and finalizers would be taken for the function's own doing.
+        with collector_paused(), using(tape=recorder), watcher.watching():
             result = self.arguments.call(function, recording=True)
         leaves, self.structure = flatten(result)
         self.results = [

@@ -101,15 +101,12 @@ class Watcher:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        previous, collecting = sys.getprofile(), gc.isenabled()
-        gc.disable()  # the callbacks and finalizers that it runs are not the function's doing
+        previous = sys.getprofile()
         sys.setprofile(self._event)
         try:
             yield
         finally:
             sys.setprofile(previous if callable(previous) else None)
-            if collecting:
-                gc.enable()
             if hasattr(previous, "enable"):  # cProfile, which is not a Python function
                 previous.enable()  # type: ignore[union-attr]
         self._check_streams()

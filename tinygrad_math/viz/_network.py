@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff.arrays import Array
-from ..autodiff.mode import no_grad, using
+from ..autodiff.mode import collector_paused, no_grad, using
 from ..autodiff.tensor import Tensor, TensorLike, as_tensor
 from ..autodiff.walk import pull_back
 from ..nn import Linear, Module, NeuronGraph, Perceptron, Sequential
@@ -34,6 +34,7 @@ class Unit:
     is_output: bool = False
 
 
+@collector_paused()
 def read(
     model: Any,
     x: TensorLike | None,
@@ -94,7 +95,7 @@ def _gradients(
         value = as_tensor(loss(output) if y is None else loss(output, y))
         trained = [p for p in model.parameters() if p.requires_grad]
         found = pull_back(value, trained, None, False)
-        return {p: g.numpy() for p, g in zip(trained, found, strict=True)}
+        return {p: g._data for p, g in zip(trained, found, strict=True)}
 
 
 def _function(module: Module) -> str:
