@@ -31,11 +31,13 @@ def main(arguments: list[str] | None = None) -> dict:
         "machine": f"{platform.platform()}, Python {platform.python_version()}",
         "threads": processes.THREADS,
         "versions": {x: importlib.metadata.version(x) for x in packages if not measure.missing(x)},
-        "product_rate": measure.product_rate(),
+        "product_rate": 0.0,
         "steps": {},
     }
     for workload in options.workloads or workloads:
         print(f"timing {workload}", file=sys.stderr)
+        # The best of many moments, since a shared machine can run at half speed for seconds.
+        results["product_rate"] = max(results["product_rate"], measure.product_rate())
         results["steps"][workload] = measure.steps(workload, [*OURS, *peers], rounds, seconds)
     whole = not (options.quick or options.workloads)
     modules = ["tinygrad_math", *(packages if whole else ["numpy"])]
