@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+import tinygrad_math as tm
+from tinygrad_math import nn
+
 pytestmark = pytest.mark.filterwarnings("error::tinygrad_math.NotCompiledWarning")
 
 
@@ -19,6 +22,28 @@ def run(tmp_path):
 
 def test_digits(run):
     assert run("digits", quick=False)["accuracy"] >= 0.97
+
+
+def test_digits_are_tuned_on_training_rows_alone(monkeypatch):
+    demo = runpy.run_path(str(Path(__file__).parents[2] / "demos" / "digits.py"))
+    seen = []
+
+    def watched(function):
+        def call(model, x, *args, **options):
+            seen.append({row.tobytes() for row in x})
+            return function(model, x, *args, **options)
+
+        return call
+
+    monkeypatch.setattr(tm, "fit", watched(tm.fit))
+    monkeypatch.setattr(nn.MLP, "predict", watched(nn.MLP.predict))
+    assert demo["tune"](quick=True) in demo["GRID"]
+
+    training, test = ({row.tobytes() for row in x} for x in demo["split"]()[:2])
+    assert len(seen) == 2 * 5 * 2  # settings, folds, and a fit and a prediction for each
+    for fitted, scored in zip(seen[::2], seen[1::2], strict=True):
+        assert fitted | scored == training and fitted.isdisjoint(scored)
+        assert test.isdisjoint(fitted | scored)
 
 
 def test_gates(run):
