@@ -48,7 +48,8 @@ def summary(thing) -> str:
 def members(name: str, cls: type) -> list[tuple[str, str]]:
     """A class's own methods and properties. Those that are also functions are listed together."""
     rows, shared = [], []
-    for key, member in vars(cls).items():
+    bases = cls.__mro__[:-1] if cls is tm.Tensor else [cls]  # its bases are not public
+    for key, member in [item for base in bases for item in vars(base).items()]:
         if key.startswith("_") or (key == "forward" and cls is not tm.nn.Module):
             continue
         if cls is tm.Tensor and (key in tm.__all__ and key != "grad"):

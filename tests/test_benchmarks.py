@@ -7,7 +7,7 @@ from benchmarks import __main__ as cli
 from benchmarks import measure, report
 from benchmarks.adapters import ADAPTERS, Adapter
 from benchmarks.workloads import MAIN, SCALAR_WEIGHTS, scalar_graph
-from tinygrad_math.autodiff.walk import ancestors
+from tinygrad_math.autodiff.backward import ancestors
 
 
 def test_a_run_writes_its_files_and_reports_a_missing_peer(tmp_path, monkeypatch, capsys):

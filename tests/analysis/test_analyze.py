@@ -10,8 +10,9 @@ import pytest
 
 import tinygrad_math as tm
 from tinygrad_math import nn
-from tinygrad_math.analysis import Finding, analyze, prover
-from tinygrad_math.analysis.prover import Prover
+from tinygrad_math.analysis import Finding, analyze
+from tinygrad_math.analysis.prover import prover
+from tinygrad_math.analysis.prover.prover import Prover
 from tinygrad_math.nn import functional as F
 
 INF = math.inf
@@ -247,7 +248,7 @@ def test_a_finding_falls_back_to_a_domain_on_which_it_can_be_settled():
 
 
 def test_a_function_that_oscillates_without_end_exhausts_the_search(monkeypatch):
-    monkeypatch.setattr("tinygrad_math.analysis.prover._WORK", 3000)
+    monkeypatch.setattr("tinygrad_math.analysis.prover.prover._WORK", 3000)
     found = analyze(lambda z: tm.cos(tm.tan(z)), (-2, 2)).monotonic
     assert found.status == "unknown" and "narrower domain" in found.reason
 

@@ -10,14 +10,21 @@ import pytest
 from mpmath import mpf
 
 import tinygrad_math as tm
-from tinygrad_math.analysis import intervals
-from tinygrad_math.analysis.algebra import derivative, expand, is_zero, together
-from tinygrad_math.analysis.expressions import FUNCTIONS, Z, bounds, call, enclose, substitute
-from tinygrad_math.analysis.formula import RULES
-from tinygrad_math.analysis.intervals import Interval
-from tinygrad_math.analysis.tails import STARTS, approach, limit
-from tinygrad_math.autodiff import elementwise
-from tinygrad_math.autodiff.op import BUILT_IN
+from tinygrad_math.analysis.prover import intervals
+from tinygrad_math.analysis.prover.algebra import derivative, expand, is_zero, together
+from tinygrad_math.analysis.prover.expressions import (
+    FUNCTIONS,
+    Z,
+    bounds,
+    call,
+    enclose,
+    substitute,
+)
+from tinygrad_math.analysis.prover.formula import RULES
+from tinygrad_math.analysis.prover.intervals import Interval
+from tinygrad_math.analysis.prover.tails import STARTS, approach, limit
+from tinygrad_math.autodiff.ops import elementwise
+from tinygrad_math.autodiff.ops.registry import BUILT_IN
 
 INF = math.inf
 EXACT = {

@@ -223,7 +223,7 @@ def try_seed(seed):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_mpmath_contradicts_nothing(seed, monkeypatch):
-    monkeypatch.setattr("tinygrad_math.analysis.prover._WORK", 12_000)  # give up sooner
+    monkeypatch.setattr("tinygrad_math.analysis.prover.prover._WORK", 12_000)  # give up sooner
     report = try_seed(seed)
     assert "Nothing could be proved" not in str(report)
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 import tinygrad_math as tm
-from tinygrad_math.autodiff.products import linear
+from tinygrad_math.autodiff.ops.products import linear
 from tinygrad_math.nn import functional as F
 
 

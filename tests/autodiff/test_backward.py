@@ -8,7 +8,7 @@ import pytest
 import tinygrad_math as tm
 from tests.autodiff.helpers import close, leaf
 from tinygrad_math import optim
-from tinygrad_math.autodiff.walk import local_derivatives
+from tinygrad_math.autodiff.internal import local_derivatives
 
 
 def test_a_shared_node():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_math as tm
-from tinygrad_math.autodiff import effects
+from tinygrad_math.autodiff.ops import effects
 
 
 def draw():

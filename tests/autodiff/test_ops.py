@@ -5,9 +5,8 @@ import pytest
 
 import tinygrad_math as tm
 from tests.autodiff.table import CASES, NOT_IN_NUMPY, numpy, ours
-from tinygrad_math.autodiff import elementwise, indexing, products, reductions, shapes
-from tinygrad_math.autodiff.trace import trace
-from tinygrad_math.autodiff.walk import ancestors
+from tinygrad_math.autodiff.backward import ancestors
+from tinygrad_math.autodiff.ops import elementwise, indexing, products, reductions, shapes
 
 pytestmark = pytest.mark.filterwarnings("error")
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
@@ -70,7 +69,7 @@ def test_the_table_reaches_every_primitive_of_the_engine():
         inputs = case.inputs(np.float32)
         y = case(*leaves(inputs))
         reached.update(node.op for node in ancestors(y)[0])
-        reached.update(node.op for node in trace(case, *inputs).nodes)
+        reached.update(node.op for node in tm.record(case, *inputs).nodes)
         if y.requires_grad:
             xs = [x for x in ancestors(y)[1] if x.requires_grad]
             for g in tm.gradients(tm.sin(y).sum(), xs, create_graph=True):
@@ -78,4 +77,4 @@ def test_the_table_reaches_every_primitive_of_the_engine():
     modules = [elementwise, indexing, products, reductions, shapes]
     defined = {x for module in modules for x in vars(module).values() if isinstance(x, tm.Op)}
     assert len(defined) > 60
-    assert defined - reached == {elementwise.detach}  # which leaves no node behind
+    assert defined <= reached

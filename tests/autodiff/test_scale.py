@@ -11,7 +11,7 @@ import pytest
 import tinygrad_math as tm
 from tests.autodiff.helpers import close, leaf
 from tinygrad_math import nn, optim
-from tinygrad_math.autodiff import indexing
+from tinygrad_math.autodiff.ops import indexing
 from tinygrad_math.nn import functional as F
 
 

@@ -3,7 +3,8 @@ import warnings
 import pytest
 
 import tinygrad_math as tm
-from tinygrad_math.compiler import build, recording
+from tinygrad_math.compiler import recording
+from tinygrad_math.compiler.backends.c import build
 
 
 @pytest.fixture(autouse=True)

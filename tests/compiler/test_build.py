@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import tinygrad_math as tm
-from tinygrad_math.compiler import build, compiled, native
+from tinygrad_math.compiler import compiled
+from tinygrad_math.compiler.backends.c import build, kernels
 
 HERE = Path(__file__).parent
 
@@ -103,14 +104,14 @@ def test_auto_builds_once_it_would_repay_itself(builds, monkeypatch):
     assert [step(np.array(i)).item() for i in range(99)] == [i * i + 2 for i in range(99)]
     assert builds == [step.source]
     foreseen = tm.jit(lambda x: x * x - 2)
-    foreseen._expect(10_000)
+    compiled.expect_calls(foreseen, 10_000)
     assert [foreseen(np.array(i)).item() for i in range(3)] == [-2, -1, 2]
     assert len(builds) == 2
 
 
 def test_auto_does_not_record_for_a_few_calls(recordings):
     step = tm.jit(lambda x: x * x)
-    step._expect(4)
+    compiled.expect_calls(step, 4)
     assert [step(np.array(i)).item() for i in range(4)] == [0, 1, 4, 9]
     assert not recordings
 
@@ -154,8 +155,8 @@ def test_other_compilers_and_instruction_sets(tmp_path, command):
 def test_on_arm(tmp_path, bits):
     if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
         pytest.skip("needs a cross compiler and QEMU")
-    parts = [native.driver_source(), native._text("product.c", bits)]
-    parts += [native._text("elementary.h", bits), (HERE / "on_arm.c").read_text()]
+    parts = [kernels.driver_source(), kernels._text("product.c", bits)]
+    parts += [kernels._text("elementary.h", bits), (HERE / "on_arm.c").read_text()]
     (tmp_path / "all.c").write_text("\n".join(parts))
     flags = [flag for flag in build.FLAGS if not flag.startswith("-m")]
     command = ["aarch64-linux-gnu-gcc", *flags, "-static", "all.c", "-lm"]

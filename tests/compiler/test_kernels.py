@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_math as tm
-from tinygrad_math.compiler import native
+from tinygrad_math.compiler.backends.c import kernels
 from tinygrad_math.nn import functional as F
 
 DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -111,7 +111,7 @@ def test_products_of_every_shape_and_layout(dtype):
 
 
 def test_large_products_go_to_blas(monkeypatch):
-    monkeypatch.setattr(native, "BLAS_FROM", 1000)
+    monkeypatch.setattr(kernels, "BLAS_FROM", 1000)
     x = np.random.default_rng(0).integers(-9, 9, (300, 300)).astype("f")
 
     def f(x):
@@ -130,7 +130,7 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
 
     results = []
     for threads in (1, 2, 5):
-        monkeypatch.setattr(native, "_threads", lambda threads=threads: threads)
+        monkeypatch.setattr(kernels, "_threads", lambda threads=threads: threads)
         results.append(replayed(f, x))
     for one, two, five, eager in zip(*results, f(tm.Tensor(x)), strict=True):
         assert one.tobytes() == two.tobytes() == five.tobytes()

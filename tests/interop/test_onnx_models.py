@@ -9,7 +9,7 @@ import pytest
 
 import tinygrad_math as tm
 from tinygrad_math import nn
-from tinygrad_math.autodiff.effects import generator, uniform
+from tinygrad_math.autodiff.ops.effects import generator, uniform
 from tinygrad_math.nn import functional as F
 from tinygrad_math.nn.activation_modules import ACTIVATIONS
 

@@ -10,8 +10,8 @@ from scipy import special
 
 import tinygrad_math as tm
 from tests.autodiff.table import CASES, numpy
-from tinygrad_math.autodiff.op import BUILT_IN
-from tinygrad_math.interop._onnx.rules import RULES
+from tinygrad_math.autodiff.ops.registry import BUILT_IN
+from tinygrad_math.interop.onnx.rules import RULES
 from tinygrad_math.nn import functional as F
 
 pytestmark = pytest.mark.filterwarnings("error:export_onnx")
@@ -23,8 +23,9 @@ def tolerance(dtype):
 
 
 def test_every_op_that_a_recording_can_hold_has_a_rule():
-    recorded = {name for name, op in BUILT_IN.items() if op.pure and not op._composite}
-    assert recorded - {"copy", "detach"} == set(RULES)
+    recorded = {name for name, op in BUILT_IN.items() if op.pure and not op.expansion}
+    written = {name for name in recorded if BUILT_IN[name] in RULES or BUILT_IN[name].onnx}
+    assert recorded - {"copy", "detach"} == written
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

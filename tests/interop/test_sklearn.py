@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import tinygrad_math as tm
 from tinygrad_math import nn
-from tinygrad_math.autodiff.effects import generator
+from tinygrad_math.autodiff.ops.effects import generator
 from tinygrad_math.interop.sklearn import MLPClassifier, MLPRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

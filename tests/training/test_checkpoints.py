@@ -272,7 +272,7 @@ def test_the_file_of_format_1_opens_for_good():
     np.testing.assert_array_equal(model.predict(x).ravel(), h @ [2, -1] + 0.5)
     sgd = optim.SGD(model.parameters())
     tm.load(path, into=model, optimizer=sgd)
-    assert tm.autodiff.effects.generator().random() == np.random.default_rng(7).random()
+    assert tm.autodiff.ops.effects.generator().random() == np.random.default_rng(7).random()
     (bias := model[0][0].bias).grad = [0.0, 0.0]
     sgd.step()
     assert bias.tolist() == [-0.25, 0.75]

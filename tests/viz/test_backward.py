@@ -8,8 +8,8 @@ import pytest
 
 import tinygrad_math as tm
 from tinygrad_math import nn
-from tinygrad_math.autodiff.op import BUILT_IN
-from tinygrad_math.viz import _notation as notation
+from tinygrad_math.autodiff.ops.registry import BUILT_IN
+from tinygrad_math.viz.graph import notation
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
 FLAGS += ["--disable-background-networking", "--disable-component-update"]

@@ -210,7 +210,7 @@ def test_a_chain_of_100000_ops_draws_with_its_gradient(see):
 
 
 def test_a_graph_too_large_to_differentiate_shows_what_backward_left(see, monkeypatch):
-    monkeypatch.setattr("tinygrad_math.viz._scene.LARGEST", 3)
+    monkeypatch.setattr("tinygrad_math.viz.graph.scene.LARGEST", 3)
     y = unrolled(2)
     assert "Call backward" in see(y).caption
     y.backward()

@@ -8,7 +8,7 @@ import pytest
 
 import tinygrad_math as tm
 from tinygrad_math import nn, optim
-from tinygrad_math.viz import _style
+from tinygrad_math.viz import style
 
 SQUARE = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
 
@@ -158,6 +158,6 @@ def test_colours_stay_apart_without_one_kind_of_cone(missing):
         light = (np.array(list(bytes.fromhex(colour[1:]))) / 255) ** 2.2
         return np.delete(np.cbrt(to_cones @ light), missing)
 
-    assert np.linalg.norm(sensed(_style.BLUE) - sensed(_style.VERMILION)) > 0.15
-    for a, b in itertools.combinations(_style.SERIES[:4], 2):
+    assert np.linalg.norm(sensed(style.BLUE) - sensed(style.VERMILION)) > 0.15
+    for a, b in itertools.combinations(style.SERIES[:4], 2):
         assert np.linalg.norm(sensed(a) - sensed(b)) > 0.05

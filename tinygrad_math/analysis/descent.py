@@ -9,14 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.mode import using
-from ..autodiff.shapes import concatenate
-from ..autodiff.tensor import Tensor, TensorLike, as_tensor
-from ..autodiff.tree import flatten, unflatten
-from ..autodiff.walk import ancestors, gradients
-from ..nn._probe import undisturbed
+from ..autodiff.internal import (
+    Array,
+    Tensor,
+    TensorLike,
+    ancestors,
+    as_tensor,
+    flatten,
+    gradients,
+    unflatten,
+    using,
+)
+from ..autodiff.ops.shapes import concatenate
 from ..nn.module import Module
+from ..nn.structure import undisturbed
 
 _STEPS, _TOLERANCE = 500, 1e-7
 

@@ -6,8 +6,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from .intervals import INF
-
 Range: TypeAlias = tuple[float, float]
 
 
@@ -48,11 +46,13 @@ def number(x: float, digits: int = 7) -> str:
 def stretch(ends: Range, digits: int = 7) -> str:
     """An interval as a table shows it: one number, if both ends round to it."""
     low, high = (number(x, digits) for x in ends)
-    if ends == (-INF, INF):
+    if ends == (-math.inf, math.inf):
         return "ℝ"
     if low == high:
         return low
-    return f"{'[' if math.isfinite(ends[0]) else '('}{low}, {high}{']' if ends[1] < INF else ')'}"
+    return (
+        f"{'(' if math.isinf(ends[0]) else '['}{low}, {high}{')' if math.isinf(ends[1]) else ']'}"
+    )
 
 
 def points(zs: tuple[float, ...]) -> str:

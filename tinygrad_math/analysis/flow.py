@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..autodiff.tensor import TensorLike
-from ..nn._probe import probe
+from ..autodiff.internal import TensorLike
 from ..nn.module import Module
+from ..nn.probe import probe
 from .table import Layout, Tabular
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class GradientFlow(Tabular):
 
     def plot(self, ax: Axes | None = None, *, label: str | None = None) -> Axes:
         """Both norms by layer, on a log scale. Give each of several flows on one `ax` a label."""
-        from ..viz._figure import axes, legend, plain  # so that a proof loads no drawing code
+        from ..viz.figure import axes, legend, plain  # so that a proof loads no drawing code
 
         ax = axes(ax)
         depth = range(1, len(self.layers) + 1)

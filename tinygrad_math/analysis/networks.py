@@ -8,13 +8,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.mode import no_grad
-from ..autodiff.tensor import Tensor, TensorLike, as_float
+from ..autodiff.internal import Array, Tensor, TensorLike, as_float, no_grad
 from ..autodiff.transforms import jacobian
-from ..nn._probe import undisturbed
 from ..nn.module import Module
-from .intervals import INF, ceiling
+from ..nn.structure import undisturbed
+from .prover.intervals import INF, ceiling
 from .stages import Stage, stages
 
 _REFINEMENTS, _DOUBT = 20, 1e-3

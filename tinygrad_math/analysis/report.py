@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..nn.activation_modules import ACTIVATIONS, ActivationLike
-from ..nn.module import Module
-from .advice import advice
+from ..nn.module import Module, settings_of
 from .findings import Finding, Range, listed, stretch
-from .intervals import INF
-from .prover import Prover
+from .prover.advice import advice
+from .prover.intervals import INF
+from .prover.prover import Prover
 from .table import Layout, Tabular
 
 _ORDERS = (
@@ -106,8 +106,8 @@ def _shown(name: str, finding: Finding) -> str:
 
 def _name(module: Module) -> str:
     name = str(getattr(module, "name", type(module).__name__))
-    usual = ACTIVATIONS[name]()._settings() if name in ACTIVATIONS else {}
-    changed = [f"{k}={v}" for k, v in module._settings().items() if str(v) != str(usual.get(k))]
+    usual = settings_of(ACTIVATIONS[name]()) if name in ACTIVATIONS else {}
+    changed = [f"{k}={v}" for k, v in settings_of(module).items() if str(v) != str(usual.get(k))]
     return f"{name}({', '.join(changed)})" if changed else name.replace("<lambda>", "φ")
 
 

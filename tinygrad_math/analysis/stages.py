@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from .. import nn
-from ..autodiff.arrays import Array
-from ..autodiff.tensor import Tensor
-from ..nn._probe import undisturbed
-from .intervals import INF
-from .prover import LINE, Prover
+from ..autodiff.internal import Array, Tensor
+from ..nn.structure import acts_as, in_sequence, undisturbed
+from .prover.intervals import INF
+from .prover.prover import LINE, Prover
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _EXACT_RANK = 32_000  # rows · columns², up to which a doubtful rank is settled in fractions
@@ -167,44 +165,27 @@ def _array(x: Tensor | None, default: float = 0.0) -> Array:
     return np.array(default) if x is None else x.numpy().astype(np.float64)
 
 
-def _acts_as(module: nn.Module, kind: type[nn.Module]) -> bool:
-    """Whether calling the module runs that kind's code, and not a replacement."""
-    own = type(module)
-    return (own.__call__, own.forward) == (kind.__call__, kind.forward) and (
-        "forward" not in vars(module)
-    )
-
-
 def _stage(name: str, module: nn.Module, memory: dict[Any, Any]) -> Stage:
-    acts_as = functools.partial(_acts_as, module)
     m: Any = module
-    if acts_as(nn.Linear):
+    if acts_as(m, nn.Linear):
         return _Affine(name, m, _array(m.weight), _array(m.bias))
-    if acts_as(nn.Standardize):
+    if acts_as(m, nn.Standardize):
         return _Affine(name, m, 1 / _array(m.std), -_array(m.mean) / _array(m.std))
-    if acts_as(nn.BatchNorm1d):
+    if acts_as(m, nn.BatchNorm1d):
         scale = _array(m.weight, 1) / np.sqrt(_array(m.running_var) + m.eps)
         return _Affine(name, m, scale, _array(m.bias) - scale * _array(m.running_mean))
-    if acts_as(nn.LayerNorm):  # the Jacobian is largest where the variance is 0
+    if acts_as(m, nn.LayerNorm):  # the Jacobian is largest where the variance is 0
         largest = float(np.abs(_array(m.weight, 1)).max())
         return _Bounded(name, m, largest / math.sqrt(m.eps) if m.eps else INF)
-    if type(module) is nn.Softmax and acts_as(nn.Softmax):
+    if type(m) is nn.Softmax and acts_as(m, nn.Softmax):
         # Its Jacobian diag(p) − ppᵀ has rows of size 2pᵢ(1 − pᵢ).
         return _Bounded(name, m, 0.5)
-    if acts_as(nn.PReLU):  # both properties are decided by the extreme slopes
+    if acts_as(m, nn.PReLU):  # both properties are decided by the extreme slopes
         slopes = {_array(m.weight).min(), _array(m.weight).max()}
         return _Elementwise(name, m, [Prover(nn.LeakyReLU(float(k)), LINE) for k in slopes])
     with undisturbed(module):
         prover = Prover(module.eval(), LINE, memory)
     return Stage(name, m) if prover.obstacle else _Elementwise(name, m, [prover])
-
-
-def _leaves(name: str, module: nn.Module) -> Iterator[tuple[str, nn.Module]]:
-    if isinstance(module, nn.Sequential) and _acts_as(module, nn.Sequential):
-        for i, layer in enumerate(module):
-            yield from _leaves(f"{name}.{i}".lstrip("."), layer)
-    else:
-        yield name, module
 
 
 def stages(model: nn.Module) -> list[Stage]:
@@ -216,4 +197,4 @@ def stages(model: nn.Module) -> list[Stage]:
         )
     memory: dict[Any, Any] = {}
     with np.errstate(all="ignore"):
-        return [_stage(name, module, memory) for name, module in _leaves("", model)]
+        return [_stage(name, module, memory) for name, module in in_sequence(model)]

@@ -1,115 +1,17 @@
-"""Tensors, the primitives, and derivatives of any order."""
+"""Tensors, ops, derivatives and programs. Start with tensor.py, op.py and backward.py."""
 
-from . import methods as _methods  # noqa: F401 (gives Tensor its operators)
-from .checking import check_gradients
-from .effects import manual_seed
-from .elementwise import absolute as abs
-from .elementwise import (
-    arctan,
-    clip,
-    cos,
-    cosh,
-    erf,
-    exp,
-    expm1,
-    isfinite,
-    isnan,
-    log,
-    log1p,
-    maximum,
-    minimum,
-    power,
-    relu,
-    sigmoid,
-    sign,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    tan,
-    tanh,
-    where,
-)
-from .mode import detect_anomaly, no_grad
-from .op import Op
-from .products import dot, einsum, matmul, outer
-from .reductions import argmax, argmin, cumsum, logsumexp, max, mean, min, norm, prod, std, sum, var
-from .shapes import (
-    broadcast_to,
-    concatenate,
-    expand_dims,
-    reshape,
-    squeeze,
-    stack,
-    swapaxes,
-    transpose,
-)
-from .tensor import Tensor
-from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from .walk import gradients
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Op",
-    "Tensor",
-    "abs",
-    "arctan",
-    "argmax",
-    "argmin",
-    "broadcast_to",
-    "check_gradients",
-    "clip",
-    "concatenate",
-    "cos",
-    "cosh",
-    "cumsum",
-    "detect_anomaly",
-    "dot",
-    "einsum",
-    "erf",
-    "exp",
-    "expand_dims",
-    "expm1",
-    "grad",
-    "gradients",
-    "hessian",
-    "hvp",
-    "isfinite",
-    "isnan",
-    "jacobian",
-    "jvp",
-    "log",
-    "log1p",
-    "logsumexp",
-    "manual_seed",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "no_grad",
-    "norm",
-    "outer",
-    "power",
-    "prod",
-    "relu",
-    "reshape",
-    "sigmoid",
-    "sign",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "sum",
-    "swapaxes",
-    "tan",
-    "tanh",
-    "transpose",
-    "value_and_grad",
-    "var",
-    "vjp",
-    "where",
-]
+from . import ops, transforms  # ops first: Tensor's methods and the ops refer to each other
+from .anomaly import detect_anomaly as detect_anomaly
+from .mode import no_grad as no_grad
+from .op import Op as Op
+from .ops import *
+from .program.program import Program as Program
+from .program.tape import record as record
+from .tensor import Tensor as Tensor
+from .transforms import *
+
+if not TYPE_CHECKING:  # a type checker follows the stars itself
+    __all__ = ["Op", "Program", "Tensor", "detect_anomaly", "no_grad", "record"]
+    __all__ += [*ops.__all__, *transforms.__all__]

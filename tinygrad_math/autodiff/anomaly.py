@@ -1,66 +1,76 @@
-"""The checks that `detect_anomaly` turns on."""
+"""`detect_anomaly`: an observer that finds where a NaN or an infinity is made."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from .mode import user_line
+from .mode import Observer, observing, user_line
+from .op import Op
+from .ops.bundles import arrays_in
+from .sparse import Sparse, dense
 from .tensor import Tensor
 
-if TYPE_CHECKING:
-    from .op import Op
+
+@contextmanager
+def detect_anomaly() -> Iterator[None]:
+    """Raise FloatingPointError at the first NaN or infinity made in either pass of a block."""
+    with observing(_Detector()):
+        yield
 
 
-def check_forward(op: Op, inputs: Sequence[Tensor], out: Tensor) -> None:
-    """Raise if the op made a NaN or an infinity, rather than passed one on."""
-    values = [x._data for x in inputs]
-    if found := _first_made(out._data, values, values, op.elementwise):
-        raise FloatingPointError(f"{op.name} made {found}, at {out._line}")
-
-
-class Blame:
-    """Follows each NaN or infinity of a backward pass from the rule that made it.
-
-    A choice further upstream may yet discard it, so only those that reach a result are raised.
+class _Detector(Observer):
+    """In the forward pass it raises at once. In the backward pass a choice further upstream may
+    yet discard a NaN, so each is followed from where it was made, and raised if it is in a result.
     """
 
     def __init__(self) -> None:
         self.reasons: dict[Tensor, str] = {}
+        self.parts: dict[Tensor, list[Any]] = {}  # of each gradient that is still being added up
 
-    def passing(self, node: Tensor, position: int, incoming: Any, part: Any) -> None:
-        """The rule for one input of `node` turned the `incoming` gradient into `part`."""
+    def applied(
+        self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor
+    ) -> None:
+        out._line, values = user_line(), arrays_in(inputs)
+        for result in arrays_in(out):
+            if found := _first_made(result, values, values, op.elementwise):
+                raise FloatingPointError(f"{op.name} made {found}, at {out._line}")
+
+    def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
         assert node.op is not None
-        x, part = node.inputs[position], _bare(part)
+        self._check_sum(node, g := dense(g))
+        x, [part] = (
+            node.inputs[position],
+            arrays_in(part.value if isinstance(part, Sparse) else part),
+        )
+        self.parts.setdefault(x, []).append(part)
         if x in self.reasons or np.isfinite(part).all():
             return
-        values = [operand._data for operand in node.inputs]
         aligned = node.op.elementwise and part.shape == node.shape
         if node in self.reasons:
             self.reasons[x] = self.reasons[node]
-        elif found := _first_made(part, [_bare(incoming)], values, aligned):
+        elif found := _first_made(part, arrays_in(g), arrays_in(node.inputs), aligned):
             self.reasons[x] = (
                 f"The gradient of {node.op.name} with respect to its input {position} made "
                 f"{found}, at {_line(node)}"
             )
 
-    def adding(self, x: Tensor, parts: Sequence[Any], total: Any) -> None:
-        """Several gradients of x were added up."""
-        values = [_bare(part) for part in parts]
-        if x not in self.reasons and (found := _first_made(_bare(total), values, values, False)):
-            what = f"the result of {x.op.name}" if x.op else f"a leaf of shape {x.shape}"
-            self.reasons[x] = f"Adding the gradients of {what} made {found}, at {_line(x)}"
+    def _check_sum(self, x: Tensor, g: Any) -> None:
+        parts = self.parts.pop(x, [])
+        for total in arrays_in(g) if parts else ():
+            if x not in self.reasons and (found := _first_made(total, parts, parts, False)):
+                what = f"the result of {x.op.name}" if x.op else f"a leaf of shape {x.shape}"
+                self.reasons[x] = f"Adding the gradients of {what} made {found}, at {_line(x)}"
 
-    def check(self, results: Iterable[Tensor]) -> None:
-        """Raise if the gradient of one of these tensors is not finite, by the pass's own doing."""
-        for x in sorted(self.reasons.keys() & results, key=lambda x: x._stamp):
-            raise FloatingPointError(self.reasons[x])
-
-
-def _bare(x: Any) -> Any:
-    return x._data if isinstance(x, Tensor) else x
+    def differentiated(self, found: Mapping[Tensor, Any]) -> None:
+        for x, g in found.items():
+            self._check_sum(x, g)
+        reasons, self.reasons, self.parts = self.reasons, {}, {}
+        for x in sorted(reasons.keys() & found.keys(), key=lambda x: x._stamp):
+            raise FloatingPointError(reasons[x])
 
 
 def _line(node: Tensor) -> str:

@@ -9,15 +9,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .op import Op
     from .tensor import Tensor
 
 
-class Tape(Protocol):
-    """Is told everything that happens to tensors while it is the mode's tape."""
+class Observer:
+    """Is told what happens to tensors while it is one of the mode's observers.
+
+    Recording a program and searching for NaN are both done this way, outside the core.
+    """
+
+    is_tape = False
+    """A tape must see all arithmetic, so while there is one, shortcuts on bare arrays are off."""
 
     def created(self, tensor: Tensor, source: Tensor | None) -> None:
         """`tensor` was made as a copy of `source`, or else from plain data."""
@@ -25,19 +31,28 @@ class Tape(Protocol):
     def applied(
         self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor
     ) -> None:
-        """A primitive ran."""
+        """An op ran."""
 
     def assigning(self, tensor: Tensor, value: Tensor) -> None:
         """The leaf is about to take a new value."""
 
-    def touching(self, tensor: Tensor) -> None:
+    def setting_requires_grad(self, tensor: Tensor) -> None:
         """The tensor's `requires_grad` is about to be set."""
 
-    def touching_grad(self, tensor: Tensor, *, read: bool) -> None:
-        """The tensor's `.grad` is about to be read, or else replaced."""
+    def reading_grad(self, tensor: Tensor) -> None:
+        """The tensor's `.grad` is about to be read."""
 
-    def differentiating(self, nodes: Sequence[Tensor]) -> None:
-        """A backward pass is about to visit these inner nodes."""
+    def setting_grad(self, tensor: Tensor) -> None:
+        """The tensor's `.grad` is about to be replaced."""
+
+    def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
+        """A backward pass turned the node's gradient g into a part for one of its inputs."""
+
+    def differentiated(self, found: Mapping[Tensor, Any]) -> None:
+        """A backward pass ended with these gradients."""
+
+    def called(self, scope: Scope, arguments: Any, result: Any) -> None:
+        """A module's call returned."""
 
     def escaped(self, how: str) -> None:
         """Python saw a tensor's value, so what follows may depend on it in unrecorded ways."""
@@ -46,20 +61,13 @@ class Tape(Protocol):
 class Mode:
     """The switches. A mode is never changed; `using` installs another."""
 
-    __slots__ = ("anomaly", "grad", "plain", "tape", "transform")
+    __slots__ = ("grad", "observers", "tapes", "transform")
 
-    def __init__(
-        self,
-        grad: bool = True,
-        tape: Tape | None = None,
-        anomaly: bool = False,
-        transform: bool = False,
-    ) -> None:
-        self.grad = grad
-        self.tape = tape
-        self.anomaly = anomaly
-        self.transform = transform
-        self.plain = tape is None and not anomaly
+    def __init__(self, grad: bool, transform: bool, observers: tuple[Observer, ...]) -> None:
+        self.grad = grad  # whether ops build a graph
+        self.transform = transform  # whether this is inside `grad` or one of its kin
+        self.observers = observers
+        self.tapes = observers and tuple(x for x in observers if x.is_tape)
 
 
 class Scope:
@@ -67,30 +75,43 @@ class Scope:
 
     __slots__ = ("module", "parent")
 
-    def __init__(self, module: object, parent: Scope | None) -> None:
+    def __init__(self, module: Any, parent: Scope | None) -> None:
         self.module = module
         self.parent = parent
+
+    def calls(self) -> list[Scope]:
+        """This call and those around it, outermost first."""
+        return [*self.parent.calls(), self] if self.parent else [self]
 
 
 class Stateful:
     """Marks objects whose attributes steer a computation: `jit` watches every one of them."""
 
 
-MODE: ContextVar[Mode] = ContextVar("mode", default=Mode())  # noqa: B039 (never mutated)
+MODE = ContextVar("mode", default=Mode(True, False, ()))  # noqa: B039 (never mutated)
 SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
 @contextmanager
-def using(**changes: Any) -> Iterator[None]:
+def using(
+    grad: bool | None = None,
+    transform: bool | None = None,
+    observers: tuple[Observer, ...] | None = None,
+) -> Iterator[None]:
     """Run a block with some of the mode's switches changed."""
     now = MODE.get()
-    kept = {"grad": now.grad, "tape": now.tape, "anomaly": now.anomaly, "transform": now.transform}
-    changes = kept | changes
-    token = MODE.set(Mode(**changes))
+    grad = now.grad if grad is None else grad
+    transform = now.transform if transform is None else transform
+    token = MODE.set(Mode(grad, transform, now.observers if observers is None else observers))
     try:
         yield
     finally:
         MODE.reset(token)
+
+
+def observing(observer: Observer) -> AbstractContextManager[None]:
+    """Run a block with one more observer."""
+    return using(observers=(*MODE.get().observers, observer))
 
 
 @contextmanager
@@ -98,11 +119,6 @@ def no_grad() -> Iterator[None]:
     """Build no graph in this thread, inside a `with` block or a decorated function."""
     with using(grad=False):
         yield
-
-
-def detect_anomaly() -> AbstractContextManager[None]:
-    """Raise FloatingPointError at the first NaN or infinity made in either pass of a block."""
-    return using(anomaly=True)
 
 
 @contextmanager

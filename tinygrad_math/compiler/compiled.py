@@ -10,15 +10,16 @@ import warnings
 from collections.abc import Callable
 from typing import Any, overload
 
-from ..autodiff.mode import MODE, user_frame
-from . import build
-from .arguments import Arguments
-from .guards import MISS, Guards, same
-from .native import Kernels
-from .plan import Plan
+from ..autodiff.internal import MODE, same, user_frame
+from .backends.c import build
+from .backends.c.kernels import Kernels
+from .guards.arguments import Arguments
+from .guards.source import MISS, Guards
+from .guards.watch import Change, Watcher
+from .plan import Plan, try_users_expressions
 from .recording import Recording, released
 from .replay import Replay, Wiring
-from .watch import Change, Watcher
+from .schedule import Schedule
 
 MAX_VARIANTS = 32
 """Per function. The one that has gone unused longest makes room."""
@@ -65,7 +66,7 @@ class Compiled:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = MODE.get()
-        if mode.transform or not mode.plain:
+        if mode.transform or mode.observers:
             return Arguments(args, kwargs).call(self._function, recording=False)
         with self._lock:
             self._calls += 1
@@ -78,11 +79,7 @@ class Compiled:
         recording = self._variants[0].recording if self._variants else None
         if recording is None or self._backend == "numpy":
             return None
-        return Kernels(Wiring(recording, ()).job).source
-
-    def _expect(self, calls: int) -> None:
-        """Say how many calls are to come, so that "auto" can judge at once whether C pays."""
-        self._last_call = self._calls + calls
+        return Kernels(Wiring(recording, ()).schedule).source
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], grad: bool) -> Any:
         if self._backend == "auto" and self._calls <= self._last_call < FEW_CALLS:
@@ -165,10 +162,10 @@ class Compiled:
     def _obstacle(
         self, recording: Recording, watcher: Watcher, earlier: Recording | None, tries: int
     ) -> str | None:
-        if recording.escapes:
+        if recording.program.escapes:
             return (
-                f"Python sees a tensor's value ({recording.escapes[0]}). Use tm.where for a "
-                "branch or a mask, and return the values that you want to read"
+                f"Python sees a tensor's value ({recording.program.escapes[0]}). Use tm.where for "
+                "a branch or a mask, and return the values that you want to read"
             )
         if name := watcher.drew_from:
             where = self._at(watcher.line_of(name))
@@ -201,12 +198,8 @@ class Compiled:
 
     def _replaying(self, wiring: Wiring) -> _Variant:
         """A variant that makes its plan when it is first needed, and moves to C when that pays."""
-        guards = wiring.recording.exact_guards()
-        for use in wiring.state:
-            if (i := wiring.recording.positions.get(use.tensor)) is not None:
-                guards.require(f"a{i} is {guards.name(use.tensor)}")
-        matches = guards.function()
-        cost = sum(1 + node.size / 2000 for node in wiring.job.nodes if node.op)
+        matches = wiring.require_pinned(wiring.recording.exact_guards()).function()
+        cost = sum(1 + node.size / 2000 for node in wiring.program.nodes if node.op)
         on_numpy: Replay | None = None
 
         def serve(args: tuple[Any, ...], kwargs: dict[str, Any], grad: bool) -> Any:
@@ -215,10 +208,10 @@ class Compiled:
                 if matches(args, kwargs, grad) is MISS:
                     return MISS
                 if self._backend != "auto" or self._pays(variant.calls + 1, cost):
-                    variant.serve = self._latest = wiring.replay(self._plan(wiring))
+                    variant.serve = self._latest = wiring.replay(self._plan(wiring.schedule))
                     return variant.serve(args, kwargs, grad)
                 _without_compiler(build.compiler)
-                on_numpy = wiring.replay(Plan(wiring.job))
+                on_numpy = wiring.replay(Plan(wiring.schedule))
             result = on_numpy(args, kwargs, grad)
             variant.calls += result is not MISS
             return result
@@ -231,12 +224,16 @@ class Compiled:
         to_come = self._last_call - self._calls if self._calls <= self._last_call else 10 * calls
         return to_come * cost >= BUILD_COST
 
-    def _plan(self, wiring: Wiring) -> Plan:
-        if self._backend == "c":
-            return Plan(wiring.job, Kernels(wiring.job))
-        if self._backend == "auto" and not (kernels := Kernels(wiring.job)).oversized:
-            return _without_compiler(lambda: Plan(wiring.job, kernels)) or Plan(wiring.job)
-        return Plan(wiring.job)
+    def _plan(self, schedule: Schedule) -> Plan:
+        def in_c() -> Plan | None:
+            try_users_expressions(schedule)
+            kernels = Kernels(schedule)
+            return None if self._backend == "auto" and kernels.oversized else Plan(kernels)
+
+        plan = (
+            in_c() if self._backend == "c" else self._backend == "auto" and _without_compiler(in_c)
+        )
+        return plan or Plan(schedule)
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -246,6 +243,11 @@ class Compiled:
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
         return Compiled, (self._function, self._backend, self._check)
+
+
+def expect_calls(step: Compiled, calls: int) -> None:
+    """Say how many calls are to come, so that "auto" can judge at once whether C pays."""
+    step._last_call = step._calls + calls
 
 
 def _counter(previous: list[Change], changes: list[Change]) -> str | None:

@@ -1,13 +1,18 @@
-"""The C for each elementwise op. An op or dtype that is not here runs through NumPy."""
+"""One element of an elementwise op, from the `c` of its record. Without one, it cannot fuse."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ..autodiff.op import Op
+from ..autodiff.internal import Op
+from ..autodiff.ops.elementwise import cast
+from .values import Value
 
 C_TYPES: dict[np.dtype[Any], str] = {
     np.dtype("bool"): "_Bool",
@@ -22,79 +27,56 @@ C_TYPES: dict[np.dtype[Any], str] = {
     np.dtype("uint32"): "unsigned",
 }
 
-COMPARISONS = {
-    "less": "{0} < {1}",
-    "less_equal": "{0} <= {1}",
-    "greater": "{0} > {1}",
-    "greater_equal": "{0} >= {1}",
-    "equal": "{0} == {1}",
-    "not_equal": "{0} != {1}",
-    "isnan": "{0} != {0}",
-    "isfinite": "{0} - {0} == 0",
-}
+_KINDS = {"f": "float", "i": "int", "u": "int", "b": "bool"}
 
-_ANY_TYPE = {
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "negative": "-{0}",
-    "square": "{0} * {0}",
-    "abs": "{0} < 0 ? -{0} : {0}",
-    "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0} == 0 ? 0 : {0}",
-    "relu": "{0} <= 0 ? 0 : {0}",
-    "maximum": "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
-    "minimum": "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
-    "where": "{0} ? {1} : {2}",
-    "and": "{0} & {1}",
-    "or": "{0} | {1}",
-    "not": "~{0}",
-    "astype": "{0}",
-    **COMPARISONS,
-}
-
-SCALAR_ONLY = {
-    "sin": "__builtin_sin{f}({0})",
-    "cos": "__builtin_cos{f}({0})",
-    "tan": "__builtin_tan{f}({0})",
-    "arctan": "__builtin_atan{f}({0})",
-    "sinh": "__builtin_sinh{f}({0})",
-    "cosh": "__builtin_cosh{f}({0})",
-    "power": "__builtin_pow{f}({0}, {1})",
-}
-"""Calls of the C library, one element at a time. On all but small arrays NumPy is faster."""
-
-INLINED = ("exp", "expm1", "log", "log1p", "tanh", "erf", "sigmoid", "softplus")
-"""The functions of c/elementary.h."""
-
-_FLOATS = {
-    **_ANY_TYPE,
-    **SCALAR_ONLY,
-    **{name: name + "_{bits}({0})" for name in INLINED},
-    "divide": "{0} / {1}",
-    "sqrt": "__builtin_sqrt{f}({0})",
-    "abs": "__builtin_fabs{f}({0})",
-    "step": "{0} >= 0 ? 1 : {0} < 0 ? 0 : {0}",
-}
-
-_BY_KIND = {"f": _FLOATS, "i": _ANY_TYPE, "u": _ANY_TYPE, "b": _ANY_TYPE | {"not": "!{0}"}}
+_FEW = 256
+"""The C library takes one element at a time, so on more than this NumPy is faster."""
 
 
-def working_dtype(op: Op, inputs: Sequence[np.dtype[Any]], out: np.dtype[Any]) -> np.dtype[Any]:
+def working_dtype(value: Value) -> np.dtype[Any]:
     """The dtype to which the operands are converted."""
-    return np.result_type(*inputs) if op.name in COMPARISONS else out
+    dtypes = [x.dtype for x in value.inputs]
+    return dtypes[0] if value.op is cast else np.result_type(*dtypes, value.dtype)
 
 
-def has_rule(op: Op, inputs: Sequence[np.dtype[Any]], out: np.dtype[Any], size: int) -> bool:
-    if not op._built_in or any(dtype not in C_TYPES for dtype in (*inputs, out)):
+def _template(op: Op | None, dtype: np.dtype[Any]) -> str:
+    c = op and op.c
+    return (c.get(_KINDS[dtype.kind]) if isinstance(c, Mapping) else c) or ""
+
+
+def expression(value: Value, operands: Sequence[str]) -> str:
+    """The C for one element, on operands of the working dtype."""
+    dtype = working_dtype(value)
+    bits, args = dtype.itemsize * 8, {} if value.op is cast else value.args
+    numbers = {key: f"(({C_TYPES[dtype]}){float(x)!r})" for key, x in args.items()}
+    fields = {"bits": bits, "f": "f" * (dtype == np.float32), **numbers}
+    return _template(value.op, dtype).format(*operands, **fields)
+
+
+def _functions(value: Value) -> set[str]:
+    return set(re.findall(r"([\w{}]+)\(", _template(value.op, working_dtype(value))))
+
+
+def cost(value: Value) -> int:
+    """About how many additions one element takes."""
+    divides = "/" in _template(value.op, working_dtype(value))
+    return 8 if divides or _functions(value) - {"fabs{f}"} else 1
+
+
+def can_fuse(value: Value) -> bool:
+    """Whether the elementwise value can be a member of a loop, and gains by it."""
+    op, dtypes = value.op, {value.dtype, *(x.dtype for x in value.inputs)}
+    if not (op and op.c and value.size and dtypes <= C_TYPES.keys()):
         return False
-    if op.name == "astype" and inputs[0].kind == "f" and out.kind in "iu":
-        return False  # C leaves a NaN's conversion undefined
-    if op.name in SCALAR_ONLY and size > 256:
-        return False
-    return op.name in _BY_KIND[working_dtype(op, inputs, out).kind]
-
-
-def expression(op: Op, operands: Sequence[str], dtype: np.dtype[Any]) -> str:
-    """The op's C on operands of the working dtype."""
-    bits = dtype.itemsize * 8
-    return _BY_KIND[dtype.kind][op.name].format(*operands, bits=bits, f="f" * (bits == 32))
+    dtype = working_dtype(value)
+    template = _template(op, dtype)
+    if not template or (dtype.kind == "f" and value.dtype.kind in "iu"):
+        return False  # C leaves a NaN's conversion to an integer undefined
+    if op.built_in:
+        from_library = {name for name in _functions(value) if "{bits}" not in name}
+        return value.size <= _FEW or from_library <= {"sqrt{f}", "fabs{f}"}
+    settings = set(re.findall(r"{([^\W\d]\w*)}", template)) - {"f", "bits"}
+    exact = all(
+        isinstance(x, Real) and math.isfinite(x) and float(x) == x for x in value.args.values()
+    )
+    return exact and settings == value.args.keys()

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
-from ..autodiff.arrays import Array, Shape
-from .fuse import Schedule, reads, writes
+from ..autodiff.internal import Array, Shape
+from .schedule import Schedule, reads, writes
 from .values import Value
 
 _LINE = 64
@@ -24,8 +23,8 @@ def aligned(shape: Shape, dtype: np.dtype[Any]) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def allocate(schedule: Schedule, state: Container[Value]) -> dict[Value, Array]:
-    """Memory for all but `state` and the values whose home is an input."""
+def lay_out(schedule: Schedule) -> tuple[dict[Value, int], int]:
+    """The offset in one arena of each value that needs memory there, and the arena's size."""
     last_use: dict[Value, int] = {}
     for i, step in enumerate(schedule.steps):
         last_use.update((value, i) for value in (*(x.base for x in reads(step)), *writes(step)))
@@ -45,8 +44,8 @@ def allocate(schedule: Schedule, state: Container[Value]) -> dict[Value, Array]:
         else:
             offsets[value], end = end, end + room(value)
 
-    for value in dict.fromkeys([*schedule.sources.values(), *last_use]):
-        if value.kind == "source" and value not in state:
+    for value in dict.fromkeys([*schedule.sources.values(), *schedule.grads.values(), *last_use]):
+        if value.kind == "source" and value not in schedule.resident:
             place(value)
     for i, step in enumerate(schedule.steps):
         for value in writes(step):
@@ -56,7 +55,13 @@ def allocate(schedule: Schedule, state: Container[Value]) -> dict[Value, Array]:
                     ending[last_use[value]].append(value)
         for value in ending.pop(i, ()):
             free[room(value)].append(offsets[value])
-    arena = aligned((end,), np.dtype(np.uint8))
+    return offsets, end
+
+
+def allocate(schedule: Schedule) -> dict[Value, Array]:
+    """Memory for all but the resident state and the values whose home is a source."""
+    offsets, size = lay_out(schedule)
+    arena = aligned((size,), np.dtype(np.uint8))
     memory = {v: np.ndarray(v.shape, v.dtype, arena, at) for v, at in offsets.items()}
     for value, array in memory.items():
         if value.constant is not None:

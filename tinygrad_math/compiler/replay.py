@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Container
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..autodiff.tensor import Tensor, tick, wrap
-from ..autodiff.trace import Node
-from ..autodiff.tree import unflatten
+from ..autodiff.internal import (
+    Fields,
+    Node,
+    State,
+    Tensor,
+    array_of,
+    flatten,
+    set_array,
+    tick,
+    unflatten,
+    wrap,
+)
+from .guards.source import Guards
 from .memory import aligned
 from .plan import Plan
-from .recording import Recording, Result, Use
-from .simplify import Job
+from .recording import Recording
+from .schedule import Schedule, schedule
 
 Replay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any], bool], Any]
 
@@ -22,97 +33,101 @@ Replay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any], bool], Any]
 class Wiring:
     """Where each input of a recording comes from, and where each output goes.
 
-    Tensors that the function found for itself are state: the plan reads and updates their own
+    Tensors that the function found for itself are resident: the plan reads and updates their own
     arrays. So are the `pinned` arguments, which were the same tensor in both recordings, since the
     function may know them by another name too. Other arguments are copied in and out.
     """
 
     def __init__(self, recording: Recording, pinned: Container[Tensor]) -> None:
-        self.recording = recording
-        self.state: list[Use] = []
-        self.passed: list[tuple[Use, str, bool]] = []
-        self.grads: dict[Use, Node] = {}
-        self.job = job = Job(list(recording.nodes))
-        job.outputs += [x.node for x in recording.results if type(x) is Result]
-        for use in recording.uses:
-            i = recording.positions.get(use.tensor)
-            if i is not None and use.tensor not in pinned:
-                is_tensor = recording.arguments.leaves[i] is use.tensor
-                self.passed.append((use, f"a{i}", is_tensor))
-                job.outputs += filter(None, [use.new_value, use.new_grad] if is_tensor else [])
-                continue
-            self.state.append(use)
-            job.state.append(use.value)
-            if use.new_value:
-                job.updates[use.value] = use.new_value
-            if use.new_grad:
-                self.grads[use] = home = Node(use.new_grad.shape, use.new_grad.dtype)
-                job.nodes.append(home)
-                job.updates[home] = use.new_grad
+        self.recording, self.program = recording, recording.program
+        self.resident: dict[State, int | None] = {}  # each with its place among the arguments
+        self.passed: dict[State, int] = {}
+        for state in self.program.state:
+            i = recording.positions.get(state.tensor)
+            if i is None or state.tensor in pinned:
+                self.resident[state] = i
+            else:
+                self.passed[state] = i
+
+    @functools.cached_property
+    def schedule(self) -> Schedule:
+        return schedule(self.program, self.resident)
+
+    def require_pinned(self, guards: Guards) -> Guards:
+        for state, i in self.resident.items():
+            if i is not None:
+                guards.require(f"a{i} is {guards.name(state.tensor)}")
+        return guards
 
     def replay(self, plan: Plan) -> Replay:
         """A function that makes the recorded call through the plan, or returns MISS."""
-        guards = self.recording.guards.copy()
-        name, names = guards.name, guards.names
-        names.update(run=plan.run, tick=tick, wrap=wrap, Tensor=Tensor)
-        held = {use: name(None) for use in self.state}
+        guards = self.require_pinned(self.recording.guards.copy())
+        name, names, steps = guards.name, guards.names, plan.schedule
+        names.update(run=plan.run, tick=tick, wrap=wrap, Tensor=Tensor, array_of=array_of)
+        held = {state: name(None) for state in self.resident}
 
         def bind() -> bool:
-            for use, key in held.items():
-                data, node = use.tensor._data, use.value
-                if data is not names[key]:
-                    if (data.shape, data.dtype) != (node.shape, node.dtype):
+            for state, key in held.items():
+                array, node = array_of(state.tensor), state.value
+                if array is not names[key]:
+                    if (array.shape, array.dtype) != (node.shape, node.dtype):
                         return False
-                    if not _is_usable(data, written=use.new_value is not None):
-                        use.tensor._data = aligned(node.shape, node.dtype)
-                        use.tensor._data[...] = data
-                    names[key] = use.tensor._data
-                    plan.bind(node, use.tensor._data)
+                    if not _is_usable(array, written=state.new_value is not None):
+                        array, values = aligned(node.shape, node.dtype), array
+                        array[...] = values
+                        set_array(state.tensor, array)
+                    names[key] = array
+                    plan.bind(steps.sources[node], array)
             return True
 
+        def source(node: Node) -> str:
+            return name(plan.memory[steps.sources[node]])
+
         def copied(node: Node) -> str:
-            return name(plan.output(node)) + (".copy()" if node.shape else "[()]")
+            array = plan.memory[steps.outputs[node]].reshape(node.shape)
+            return name(array) + (".copy()" if node.shape else "[()]")
 
         before, after = ["stamp = tick()"], []
-        tensors = [(use, name(use.tensor), True) for use in self.state]
-        for use, t, _ in tensors:
-            if (i := self.recording.positions.get(use.tensor)) is not None:
-                guards.require(f"a{i} is {t}")
-        for use, t, _ in tensors:
-            guards.require(f"{t}._data is {held[use]} or {name(bind)}()")
-        for use, t, is_tensor in tensors + self.passed:
-            if use not in held:
-                before.append(f"{name(plan.input(use.value))}[...] = {t}{'._data' * is_tensor}")
-            if not is_tensor:
+        for state in self.program.state:
+            i = self.passed.get(state)
+            if i is not None and self.recording.arguments.leaves[i] is not state.tensor:
+                before.append(f"{source(state.value)}[...] = a{i}")  # an array or a number
                 continue
-            if use.grad:
-                grad = f"{t}._grad._data if isinstance({t}._grad, Tensor) else {t}._grad"
-                before.append(f"{name(plan.input(use.grad))}[...] = {grad}")
-            if use.new_value or (use.new_needs_grad and not use.needs_grad):
-                before.append(f"{t}._stamp = stamp")
-            if use.new_value and use not in held:
-                after.append(f"{t}._data = {copied(use.new_value)}")
-            if use in self.grads:  # lent: `.grad` copies it when it is first read
-                after.append(f"{t}._grad = {name(plan.input(self.grads[use]))}")
-            elif use.sets_grad:
-                after.append(f"{t}._grad = {use.new_grad and copied(use.new_grad)}")
-            if use.new_needs_grad is not use.needs_grad:
-                after.append(f"{t}._needs_grad = {use.new_needs_grad}")
+            t = Fields.of(name(state.tensor) if i is None else f"a{i}")
+            if i is None:
+                guards.require(f"{t.array} is {held[state]} or {name(bind)}()")
+            else:
+                before.append(f"{source(state.value)}[...] = {t.array}")
+            if state.grad:
+                grad = f"array_of({t.grad}) if isinstance({t.grad}, Tensor) else {t.grad}"
+                before.append(f"{source(state.grad)}[...] = {grad}")
+            if state.new_value or (state.new_needs_grad and not state.needs_grad):
+                before.append(f"{t.stamp} = stamp")
+            if state.new_value and i is not None:
+                after.append(f"{t.array} = {copied(state.new_value)}")
+            if state in steps.grads:  # lent: `.grad` copies it when it is first read
+                after.append(f"{t.grad} = {name(plan.memory[steps.grads[state]])}")
+            elif state.sets_grad:
+                after.append(f"{t.grad} = {state.new_grad and copied(state.new_grad)}")
+            if state.new_needs_grad is not state.needs_grad:
+                after.append(f"{t.needs_grad} = {state.new_needs_grad}")
         for key, holder, _, flag in self.recording.switches:
             place = f"[{name(key)}]" if type(holder) is dict else ".cell_contents"
             after.append(f"{name(holder)}{place} = {flag}")
-        for i, x in enumerate(self.recording.results):
-            if type(x) is not Result:
+        (leaves, structure), returned = flatten(self.program.result), iter(self.recording.returned)
+        for i, x in enumerate(leaves):
+            if not isinstance(x, Node):
                 fresh = name(copy.deepcopy) if type(x) in (np.ndarray, list) else ""
                 after.append(f"r{i} = {fresh}({name(x)})")
-            elif x.number:
-                after.append(f"r{i} = {copied(x.node)}.item()")
+            elif (how := next(returned)).as_number:
+                after.append(f"r{i} = {copied(x)}.item()")
             else:
-                after.append(f"r{i} = wrap({copied(x.node)}); r{i}._needs_grad = {x.needs_grad}")
-        result = "".join(f"r{i}, " for i in range(len(self.recording.results)))
-        if (structure := self.recording.structure) is None:
+                after.append(f"r{i} = wrap({copied(x)})")
+                after += [f"{Fields.of(f'r{i}').needs_grad} = None"] if how.needed_graph else []
+        result = "".join(f"r{i}, " for i in range(len(leaves)))
+        if structure is None:
             result = "r0"
-        elif structure != (tuple, None, (None,) * len(self.recording.results)):
+        elif structure != (tuple, None, (None,) * len(leaves)):
             result = f"{name(unflatten)}({name(structure)}, ({result}))"
         return guards.function([*before, "run()", *after, f"return ({result})"])  # type: ignore[no-any-return]
 

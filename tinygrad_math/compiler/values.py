@@ -9,12 +9,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..autodiff.arrays import Array, Shape
-from ..autodiff.op import Op
+from ..autodiff.internal import Array, Op, Shape
 
 Kind: TypeAlias = Literal["source", "map", "reduce", "product", "pieces", "check", "call"]
 """A source is an input or a constant. A map is elementwise. `pieces` are copied or added into parts
-of the result. A call is whatever has no C rule: NumPy runs it."""
+of the result. A call is any other op, which only its own forward can compute."""
 
 
 @dataclass(eq=False, slots=True)

@@ -1,5 +1,5 @@
 """Bridges to other tools: ONNX export here, and the estimators in `interop.sklearn`."""
 
-from ._onnx.export import export_onnx
+from .onnx.export import export_onnx
 
 __all__ = ["export_onnx"]

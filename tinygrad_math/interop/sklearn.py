@@ -16,9 +16,9 @@ except ImportError as error:
         'The estimators need scikit-learn. Install it: pip install ".[sklearn]"'
     ) from error
 
-from ..autodiff.arrays import Array
+from ..autodiff.internal import Array
 from ..nn import functional as F
-from ._estimator import Perceptrons, choice, has_partial_fit
+from .estimator import Perceptrons, choice, has_partial_fit
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..autodiff import elementwise
-from ..autodiff.tensor import Tensor, TensorLike, as_tensor
+from ..autodiff.internal import Tensor, TensorLike, as_tensor
+from ..autodiff.ops import elementwise
 from . import functional as F
-from ._arguments import as_input, count
+from .arguments import as_input, count
 from .module import Module, Parameter
 
 ActivationLike: TypeAlias = str | Module | Callable[..., Any]

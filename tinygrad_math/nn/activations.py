@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ..autodiff import elementwise as e
-from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
+from ..autodiff.internal import Tensor, TensorLike, as_float, as_tensor
+from ..autodiff.ops import elementwise as e
 
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805

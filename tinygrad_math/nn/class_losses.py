@@ -11,14 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.arrays import Array, masked
-from ..autodiff.effects import check, require
-from ..autodiff.elementwise import log, maximum, where
-from ..autodiff.mode import MODE
-from ..autodiff.op import Op, primitive
-from ..autodiff.reductions import largest, log_softmax, total
-from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
-from ._arguments import number
+from ..autodiff.internal import (
+    MODE,
+    Array,
+    Op,
+    Tensor,
+    TensorLike,
+    array_of,
+    as_float,
+    as_tensor,
+    check,
+    composite,
+    compute,
+    masked,
+    require,
+)
+from ..autodiff.ops.elementwise import log, maximum, where
+from ..autodiff.ops.reductions import largest, log_softmax, total
+from .arguments import number
 from .losses import check_order, check_reduction, reduced, require_probabilities
 
 
@@ -52,10 +62,10 @@ def class_targets(
     scores, y = as_float(prediction), as_tensor(target)
     shape = scores.shape
     if shape and y.shape == shape[:-1]:
-        labels = y if MODE.get().tape else y._data  # arrays are quicker, where no tape must see
+        labels = y if MODE.get().tapes else array_of(y)  # an array is quicker, if no tape must see
         valid = _is_chosen(labels, shape[-1]).sum() == y.size
-        check._on(valid, labels, explain=_bad_label, name=name, classes=shape[-1])
-        return scores, y.detach() if y._needs_grad else y
+        compute(check, valid, labels, explain=_bad_label, name=name, classes=shape[-1])
+        return scores, y.detach() if y.requires_grad else y
     if shape and y.shape == shape:
         y = y.astype(scores.dtype, copy=False)
         sums = y.sum(axis=-1)
@@ -80,7 +90,7 @@ def _expected(logs: Tensor, y: Tensor, reduction: str) -> Tensor:
 
 def _across(op: Op, z: Any) -> Any:
     """A reduction over the classes."""
-    return op._on(z, axis=(z.ndim - 1,), keepdims=True)
+    return compute(op, z, axis=(z.ndim - 1,), keepdims=True)
 
 
 def _labelled(z: Any, labels: Any, reduction: str, smoothing: float = 0) -> Any:
@@ -105,7 +115,7 @@ def _smoothed(y: Any, smoothing: float) -> Any:
     return (1 - smoothing) * y + smoothing / y.shape[-1] if smoothing else y
 
 
-_cross_entropy = primitive("cross_entropy", _labelled, [_labelled_rule, None], composite=True)
+_cross_entropy = composite("cross_entropy", _labelled, [_labelled_rule, None])
 
 
 def cross_entropy(

@@ -6,10 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ..autodiff.arrays import Shape
-from ..autodiff.effects import uniform
-from ..autodiff.tensor import Tensor, TensorLike
-from ._arguments import count
+from ..autodiff.internal import Shape, Tensor, TensorLike, uniform
+from .arguments import count
 
 __all__ = ["he", "lecun", "xavier"]
 

@@ -9,12 +9,11 @@ from typing import Any, overload
 
 import numpy as np
 
-from ..autodiff.effects import uniform
-from ..autodiff.elementwise import exp, relu, square, where
-from ..autodiff.products import linear
-from ..autodiff.tensor import Tensor, TensorLike, as_float
-from ._arguments import as_input, count, flag, number
+from ..autodiff.internal import Tensor, TensorLike, as_float, uniform
+from ..autodiff.ops.elementwise import exp, relu, square, where
+from ..autodiff.ops.products import linear
 from .activation_modules import ActivationLike, as_activation
+from .arguments import as_input, count, flag, number
 from .init import Initialiser, suited_to, xavier
 from .module import Module, Parameter
 

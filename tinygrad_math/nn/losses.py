@@ -10,14 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff import elementwise as e
-from ..autodiff.arrays import Array
-from ..autodiff.effects import require
-from ..autodiff.op import primitive
-from ..autodiff.reductions import norm
-from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
-from ._arguments import number
-from ._tables import check_columns, check_rows, columns_of
+from ..autodiff.internal import (
+    Array,
+    Tensor,
+    TensorLike,
+    as_float,
+    as_tensor,
+    composite,
+    compute,
+    require,
+)
+from ..autodiff.ops import elementwise as e
+from ..autodiff.ops.reductions import norm
+from .arguments import number
+from .frames import check_columns, check_rows, columns_of
 
 
 def check_reduction(reduction: str) -> None:
@@ -64,14 +70,13 @@ def paired(
     return ours, theirs.astype(ours.dtype, copy=False)
 
 
-_mse = primitive(
+_mse = composite(
     "mse_loss",
     lambda p, y, reduction: reduced(np.square(p - y), reduction),
     [
         lambda g, out, p, y, reduction: (p - y) * (2 * _each(g, p, reduction)),
         lambda g, out, p, y, reduction: (y - p) * (2 * _each(g, p, reduction)),
     ],
-    composite=True,
 )
 
 
@@ -162,14 +167,13 @@ def _logistic(z: Any, y: Any, reduction: str) -> Any:
     return reduced(wrong * np.where(wrong == 0, 0, z) + np.log1p(np.exp(-abs(z))), reduction)
 
 
-_logistic_loss = primitive(
+_logistic_loss = composite(
     "binary_cross_entropy_with_logits",
     _logistic,
     [
-        lambda g, out, z, y, reduction: (e.sigmoid._on(z) - y) * _each(g, z, reduction),
+        lambda g, out, z, y, reduction: (compute(e.sigmoid, z) - y) * _each(g, z, reduction),
         lambda g, out, z, y, reduction: -z * _each(g, z, reduction),
     ],
-    composite=True,
 )
 
 

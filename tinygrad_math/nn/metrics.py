@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ..autodiff.arrays import Array
-from ..autodiff.effects import require
-from ..autodiff.elementwise import isnan, where
-from ..autodiff.tensor import Tensor, TensorLike, as_tensor
+from ..autodiff.internal import Array, Tensor, TensorLike, as_tensor, require
+from ..autodiff.ops.elementwise import isnan, where
 from .class_losses import class_targets
 from .losses import check_order, paired
 

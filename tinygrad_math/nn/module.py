@@ -10,12 +10,24 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..autodiff.arrays import Array
-from ..autodiff.mode import SCOPE, Scope, Stateful, no_grad
-from ..autodiff.tensor import Tensor, TensorLike, as_tensor, tick
-from ..autodiff.tree import is_data
-from ._arguments import flag
-from ._tables import Columns, check_columns
+from ..autodiff.internal import (
+    MODE,
+    SCOPE,
+    Array,
+    Scope,
+    Stateful,
+    Tensor,
+    TensorLike,
+    array_of,
+    as_tensor,
+    conformed,
+    is_data,
+    mark_changed,
+    no_grad,
+    set_array,
+)
+from .arguments import flag
+from .frames import Columns, check_columns
 
 _SWITCHING = threading.RLock()
 """Held while `predict` has a model out of its mode, so that no thread switches it back too soon."""
@@ -81,48 +93,21 @@ class Module(Stateful):
                 self._check_columns(args[0])
                 args = tuple([as_tensor(x) if is_data(x) else x for x in args])
                 break
-        token = SCOPE.set(Scope(self, SCOPE.get()))
+        token = SCOPE.set(scope := Scope(self, SCOPE.get()))
         try:
-            return self.forward(*args, **kwargs)
+            result = self.forward(*args, **kwargs)
         finally:
             SCOPE.reset(token)
+        for observer in MODE.get().observers:
+            observer.called(scope, (args, kwargs), result)
+        return result
 
     def _check_columns(self, x: Any) -> None:
         check_columns(type(self).__name__, self._columns, x)
 
-    def _members(self, nested: bool = True) -> Iterator[tuple[str, Any]]:
-        """Every module and leaf tensor by its dotted path, depth first. Shared ones recur."""
-        pending: list[tuple[str, Any, tuple[int, ...], bool]] = [("", self, (), False)]
-        kinds = (Module, *_SEARCHED)
-        while pending:
-            path, value, above, noted = pending.pop()
-            notes: Collection[str] = ()
-            if isinstance(value, Tensor):
-                if value.op is None and (not noted or isinstance(value, Parameter)):
-                    yield path, value
-                continue
-            if isinstance(value, Module):
-                yield path, value
-                if above and not nested:
-                    continue
-                notes, noted = value._notes, False
-                value, above = vars(value), (*above, id(value))
-            above += (id(value),)
-            items = list(value.items() if isinstance(value, dict) else enumerate(value))
-            pending += [
-                (f"{path}.{key}" if path else str(key), item, above, noted or key in notes)
-                for key, item in reversed(items)
-                if isinstance(item, kinds) and id(item) not in above
-            ]
-
-    def _children(self) -> dict[str, Module]:
-        """The modules directly inside this one, by path."""
-        members = self._members(nested=False)
-        return {path: x for path, x in members if isinstance(x, Module) and x is not self}
-
     def _distinct(self, kind: type) -> list[tuple[str, Any]]:
         first: dict[int, tuple[str, Any]] = {}
-        for path, member in self._members():
+        for path, member in members(self):
             if isinstance(member, kind):
                 first.setdefault(id(member), (path, member))
         return list(first.values())
@@ -140,43 +125,14 @@ class Module(Stateful):
         """Each parameter once."""
         return [x for _, x in self.named_parameters()]
 
-    def _state(self) -> dict[str, Tensor]:
-        state: dict[str, Tensor] = {}
-        for path, x in self._members():
-            if isinstance(x, Tensor) and state.setdefault(path, x) is not x:
-                raise ValueError(f"Two tensors have the name {path!r}. Rename a key or attribute.")
-        return state
-
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the parameters and other state, by name."""
-        return {path: x.detach() for path, x in self._state().items()}
+        return {path: x.detach() for path, x in state_of(self).items()}
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Copy the values in. If any name or shape does not fit, nothing changes."""
-        for x, value in self._match(state).items():
+        for x, value in matched(self, state).items():
             x.data = value
-
-    def _match(self, state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:
-        """The new value of each of this module's tensors, if all of them fit."""
-        if not isinstance(state, Mapping):
-            raise TypeError(f"A state is a dict, such as other.state_dict(), not {state!r:.60}.")
-        own = self._state()
-        if own.keys() != state.keys():
-            raise ValueError(
-                f"The state does not fit this model: it lacks {_some(own.keys() - state.keys())} "
-                f"and has the unexpected {_some(state.keys() - own.keys())}. Build the model that "
-                "it was saved from."
-            )
-        values: dict[Tensor, Tensor] = {}
-        for path, x in own.items():
-            value = x._conform(state[path], repr(path))
-            first = values.setdefault(x, value)
-            if first is not value and not np.array_equal(first._data, value._data, equal_nan=True):
-                raise ValueError(
-                    f"This model shares {path!r} with an earlier name, and the state has different "
-                    "values for the two. Build the model that it was saved from."
-                )
-        return values
 
     def train(self, mode: bool = True) -> Self:
         """Switch training behaviour (dropout, batch statistics) on or off, throughout."""
@@ -201,7 +157,8 @@ class Module(Stateful):
         kept = {x for _, module in self.named_modules() for x in module._never_cast()}
         for _, x in self._distinct(Tensor):
             if x.dtype.kind == "f" and x.dtype != dtype and x not in kept:
-                x._data, x._stamp = x._read("Module.astype").astype(dtype), tick()
+                set_array(x, x.data.astype(dtype)[()])
+                mark_changed([x])
                 x.grad = x.grad
         return self
 
@@ -209,23 +166,12 @@ class Module(Stateful):
         """The module's own tensors whose dtype `astype` leaves alone."""
         return []
 
-    @contextmanager
-    def _in_mode(self, training: bool) -> Iterator[None]:
-        """Run a block in one mode throughout, and then give each module its own back."""
-        modes = [(module, module.training) for _, module in self.named_modules()]
-        try:
-            self.train(training)
-            yield
-        finally:
-            for module, mode in modes:
-                module.training = mode
-
     def predict(self, x: TensorLike) -> Array:
         """The output as an array, computed in evaluation mode and with no graph."""
         with no_grad():
             with _SWITCHING:
                 if any(module.training for _, module in self.named_modules()):
-                    with self._in_mode(False):
+                    with in_mode(self, False):
                         return as_tensor(self(x)).numpy()
             return as_tensor(self(x)).numpy()
 
@@ -238,10 +184,108 @@ class Module(Stateful):
 
     def _describe(self, above: tuple[Module, ...]) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self._settings().items())
-        children = {} if self in above else self._children()
+        children = {} if self in above else children_of(self)
         lines = [f"{path}: {child._describe((*above, self))}" for path, child in children.items()]
         body = "".join(f"\n{line}" for line in lines).replace("\n", "\n  ")
         return f"{type(self).__name__}({settings}{body}{chr(10) if lines else ''})"
+
+
+# What the rest of the package asks of a module. As methods, they could clash with a subclass's own.
+
+
+def members(module: Module, nested: bool = True) -> Iterator[tuple[str, Any]]:
+    """Every module and leaf tensor by its dotted path, depth first. Shared ones recur."""
+    pending: list[tuple[str, Any, tuple[int, ...], bool]] = [("", module, (), False)]
+    kinds = (Module, *_SEARCHED)
+    while pending:
+        path, value, above, noted = pending.pop()
+        notes: Collection[str] = ()
+        if isinstance(value, Tensor):
+            if value.op is None and (not noted or isinstance(value, Parameter)):
+                yield path, value
+            continue
+        if isinstance(value, Module):
+            yield path, value
+            if above and not nested:
+                continue
+            notes, noted = value._notes, False
+            value, above = vars(value), (*above, id(value))
+        above += (id(value),)
+        items = list(value.items() if isinstance(value, dict) else enumerate(value))
+        pending += [
+            (f"{path}.{key}" if path else str(key), item, above, noted or key in notes)
+            for key, item in reversed(items)
+            if isinstance(item, kinds) and id(item) not in above
+        ]
+
+
+def children_of(module: Module) -> dict[str, Module]:
+    """The modules directly inside it, by path."""
+    inside = members(module, nested=False)
+    return {path: x for path, x in inside if isinstance(x, Module) and x is not module}
+
+
+def state_of(module: Module) -> dict[str, Tensor]:
+    """Its parameters and other state, under each of their names."""
+    state: dict[str, Tensor] = {}
+    for path, x in members(module):
+        if isinstance(x, Tensor) and state.setdefault(path, x) is not x:
+            raise ValueError(f"Two tensors have the name {path!r}. Rename a key or attribute.")
+    return state
+
+
+def matched(module: Module, state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:
+    """The new value of each of the module's tensors, if all of them fit."""
+    if not isinstance(state, Mapping):
+        raise TypeError(f"A state is a dict, such as other.state_dict(), not {state!r:.60}.")
+    own = state_of(module)
+    if own.keys() != state.keys():
+        raise ValueError(
+            f"The state does not fit this model: it lacks {_some(own.keys() - state.keys())} "
+            f"and has the unexpected {_some(state.keys() - own.keys())}. Build the model that "
+            "it was saved from."
+        )
+    values: dict[Tensor, Tensor] = {}
+    for path, x in own.items():
+        value = conformed(state[path], x, repr(path))
+        first = values.setdefault(x, value)
+        if first is not value and not np.array_equal(array_of(first), array_of(value), True):
+            raise ValueError(
+                f"This model shares {path!r} with an earlier name, and the state has different "
+                "values for the two. Build the model that it was saved from."
+            )
+    return values
+
+
+@contextmanager
+def in_mode(model: Module, training: bool) -> Iterator[None]:
+    """Run a block in one mode throughout, and then give each module its own back."""
+    modes = [(module, module.training) for _, module in model.named_modules()]
+    try:
+        model.train(training)
+        yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+
+
+def settings_of(module: Module) -> dict[str, Any]:
+    """The constructor's arguments."""
+    return module._settings()
+
+
+def fitted_columns(module: Module) -> Columns:
+    """The columns of the frame that it was fitted to."""
+    return module._columns
+
+
+def set_fitted_columns(module: Module, columns: Columns) -> None:
+    module._columns = columns
+
+
+def check_frame(module: Module, x: Any) -> None:
+    """Refuse a frame that has the module's columns in another order."""
+    module._check_columns(x)
 
 
 def _is_trained(value: Any) -> bool:

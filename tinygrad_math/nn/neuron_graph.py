@@ -8,13 +8,12 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ..autodiff.mode import no_grad
-from ..autodiff.shapes import stack
-from ..autodiff.tensor import Tensor, TensorLike, as_tensor
-from ._tables import check_columns
+from ..autodiff.internal import Tensor, TensorLike, array_of, as_tensor, no_grad
+from ..autodiff.ops.shapes import stack
 from .activation_modules import Activation, ActivationLike, PReLU, as_activation
+from .frames import check_columns
 from .layers import Linear, Sequential
-from .module import Module, Parameter
+from .module import Module, Parameter, state_of
 
 Transfer: TypeAlias = Callable[[Tensor, Tensor, Any], TensorLike]
 
@@ -73,7 +72,7 @@ def _scalar(value: TensorLike, name: str) -> Parameter:
     if isinstance(value, Parameter) and not value.ndim:
         return value  # several edges may share it
     parameter = Parameter(value, dtype=np.float64, name=name)
-    if parameter.ndim or not np.isfinite(parameter._data):
+    if parameter.ndim or not np.isfinite(array_of(parameter)):
         raise ValueError(f"The weight {name!r} must be one finite number, not {value!r:.60}.")
     return parameter
 
@@ -222,7 +221,7 @@ def _is_elementwise(layer: Module, width: int) -> bool:
     """Whether the layer gives a unit alone what it gives that unit in a row."""
     if isinstance(layer, PReLU):
         return layer.weight.size == 1
-    if not isinstance(layer, Activation) and (layer._state() or layer._settings()):
+    if not isinstance(layer, Activation) and (state_of(layer) or layer._settings()):
         return False
     row = np.linspace(-1.3, 2.1, max(width, 2))
     with no_grad(), np.errstate(all="ignore"):

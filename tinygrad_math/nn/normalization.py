@@ -7,13 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..autodiff.arrays import Shape
-from ..autodiff.elementwise import sqrt, square
-from ..autodiff.mode import no_grad
-from ..autodiff.shapes import shaped
-from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
-from ._arguments import as_input, check_finite, count, number
-from ._tables import columns_of
+from ..autodiff.internal import Shape, Tensor, TensorLike, array_of, as_float, as_tensor, no_grad
+from ..autodiff.ops.elementwise import sqrt, square
+from ..autodiff.ops.shapes import shaped
+from .arguments import as_input, check_finite, count, number
+from .frames import columns_of
 from .module import Module, Parameter
 
 
@@ -139,9 +137,8 @@ class Standardize(Module):
                 f"Standardize takes a mean and a std for each feature, not the shapes "
                 f"{self.mean.shape} and {self.std.shape}. Standardize.fit(x) finds them."
             )
-        if not (
-            np.isfinite([self.mean._data, self.std._data]).all() and (self.std._data > 0).all()
-        ):
+        means, spreads = array_of(self.mean), array_of(self.std)
+        if not (np.isfinite([means, spreads]).all() and (spreads > 0).all()):
             raise ValueError("Each mean must be finite, and each std a positive float32.")
 
     @classmethod

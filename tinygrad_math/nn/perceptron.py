@@ -9,10 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.tensor import TensorLike, as_tensor
-from ._arguments import check_finite, count, number
-from ._tables import check_columns, check_rows, columns_of
+from ..autodiff.internal import Array, TensorLike, as_tensor
+from .arguments import check_finite, count, number
+from .frames import check_columns, check_rows, columns_of
 
 
 class Perceptron:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..autodiff.elementwise import minimum, sqrt, square
-from ..autodiff.tensor import Tensor
+from ..autodiff.internal import Tensor
+from ..autodiff.ops.elementwise import minimum, sqrt, square
 from .optimizer import checked, distinct_leaves
 
 

@@ -9,9 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.mode import no_grad
-from ..autodiff.tensor import Tensor, TensorLike, as_float, as_tensor
+from ..autodiff.internal import Array, Tensor, TensorLike, as_float, as_tensor, no_grad
 from ..autodiff.transforms import value_and_grad
 from .optimizer import Rate, checked, checked_count, checked_rate
 

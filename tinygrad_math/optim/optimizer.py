@@ -9,11 +9,17 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ..autodiff.mode import MODE, Stateful, using
-from ..autodiff.op import primitive
-from ..autodiff.tensor import Tensor, tick
-from ..autodiff.weak import as_number
-from .packing import Packer
+from ..autodiff.internal import (
+    MODE,
+    Stateful,
+    Tensor,
+    as_number,
+    conformed,
+    grad_array,
+    primitive,
+    set_number,
+)
+from .packing import Pack, Packer, Single
 
 Rate: TypeAlias = float | Callable[[int], float]
 
@@ -102,57 +108,42 @@ class Optimizer(Stateful):
     @lr.setter
     def lr(self, lr: Rate) -> None:
         if not callable(lr):
-            recorded = isinstance(lr, Tensor) and MODE.get().tape
+            recorded = isinstance(lr, Tensor) and MODE.get().tapes
             self._rate.data = lr if recorded else checked_rate(lr)
         self._schedule = lr if callable(lr) else None
 
     def zero_grad(self) -> None:
         """Set every parameter's `.grad` to None."""
-        if MODE.get().tape:
-            for p in self.params:
-                p.grad = None
-        else:
-            for p in self.params:
-                p._grad = None
+        for p in self.params:
+            p.grad = None
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
-        if MODE.get().tape:
-            with using(grad=False, anomaly=False):
-                self._step_on_tensors()
-        else:
-            self._step_on_arrays()
-
-    def _step_on_tensors(self) -> None:
-        self._conform_state()
-        schedule, count = self._schedule, as_number(self._steps) + 1
+        t, schedule = as_number(self._steps) + 1, self._schedule
         lr = as_number(self._rate if schedule is None else _scheduled(self._steps, lr=schedule))
-        for i, (p, missed) in enumerate(zip(self.params, self._missed, strict=True)):
-            if (g := p.grad) is None:
-                self._sit_out(i)
-                continue
-            held = (p, *self._state[i])
-            t = count if missed is None else count - as_number(missed)
-            for x, new in zip(held, self._update(lr, t, g, *held), strict=True):
-                x.data = new
-        self._steps.data = count
-
-    def _step_on_arrays(self) -> None:
-        schedule, done = self._schedule, float(self._steps._data)
-        lr = float(self._rate._data) if schedule is None else checked_rate(schedule(int(done)))
+        recording = MODE.get().tapes
+        grads = [p.grad for p in self.params] if recording else list(map(grad_array, self.params))
         lags = [
-            None if p._grad is None else 0 if missed is None else int(missed._data)
-            for p, missed in zip(self.params, self._missed, strict=True)
+            None if g is None else 0 if missed is None else as_number(missed)
+            for g, missed in zip(grads, self._missed, strict=True)
         ]
+        for group in self._singles(lags) if recording else self._packs(lags):
+            group.apply(self._update, lr, t, grads)
+        for i, g in enumerate(grads):
+            if g is None:
+                self._sit_out(i)
+        set_number(self._steps, t)
+
+    def _singles(self, lags: list[Any]) -> list[Single]:
+        self._conform_state()
+        rows = enumerate(zip(self.params, self._state, lags, strict=True))
+        return [Single(i, (p, *state), lag) for i, (p, state, lag) in rows if lag is not None]
+
+    def _packs(self, lags: list[Any]) -> list[Pack]:
         if tuple(self._slots()) != self._names or not self._packer.holds(self._state, lags):
             self._conform_state()
             self._packer.pack(self.params, self._state, lags)
-        for pack in self._packer.packs:
-            pack.apply(self._update, lr, done + 1 - pack.lag)
-        if None in lags:
-            for i in [i for i, lag in enumerate(lags) if lag is None]:
-                self._sit_out(i)
-        self._steps._data, self._steps._stamp = np.float64(done + 1), tick()
+        return self._packer.packs
 
     def _sit_out(self, i: int) -> None:
         if (missed := self._missed[i]) is None:
@@ -223,7 +214,7 @@ class Optimizer(Stateful):
             if set(values) != set(twin._names):
                 raise ValueError(f"{kind} keeps {twin._names}, but the state has {tuple(values)}.")
             for name, x in zip(twin._names, parts, strict=True):
-                x.data = x._conform(values[name], f"the optimizer's {name}")
+                x.data = conformed(values[name], x, f"the optimizer's {name}")
         vars(self).update(vars(twin))
 
     def __repr__(self) -> str:

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.tensor import Tensor, tick
+from ..autodiff.internal import MODE, Array, Tensor, array_of, mark_changed, set_array, using
 
 _BLOCK = 1 << 15
 """The elements updated at a time, so that a formula's temporaries stay in the cache."""
@@ -22,40 +21,52 @@ _BLOCK = 1 << 15
 _FLUSH_EVERY = 32
 """Running means of a zero gradient decay into denormal numbers, which are slow, and stay there."""
 
-_array_of = operator.attrgetter("_data")
+Update: TypeAlias = Callable[..., tuple[Any, ...]]
 
 
 def _join(tensors: Sequence[Tensor]) -> Array:
     """A vector of the tensors' values, of which each then holds its own part."""
-    vector: Array = np.concatenate([x._data for x in tensors], axis=None)
+    vector: Array = np.concatenate([array_of(x) for x in tensors], axis=None)
     ends = itertools.accumulate(x.size for x in tensors)
     for x, end in zip(tensors, ends, strict=True):
-        x._data = vector[end - x.size : end].reshape(x.shape)
+        set_array(x, vector[end - x.size : end].reshape(x.shape))
     return vector
+
+
+class Single(NamedTuple):
+    """Under a tape nothing is packed: one parameter and its state are updated as tensors."""
+
+    position: int
+    tensors: Sequence[Tensor]
+    lag: Any
+
+    def apply(self, update: Update, lr: Any, t: Any, grads: Sequence[Any]) -> None:
+        with using(grad=False, observers=MODE.get().tapes):
+            t = t - self.lag if isinstance(self.lag, Tensor) else t
+            new = update(lr, t, grads[self.position], *self.tensors)
+            for x, value in zip(self.tensors, new, strict=True):
+                x.data = value
 
 
 class Pack:
     """Parameters of one dtype that have sat out the same number of steps, `lag`."""
 
-    def __init__(self, rows: Sequence[Sequence[Tensor]], lag: int) -> None:
-        """Each row is a parameter and then its state."""
-        self.lag = lag
-        self.params = [row[0] for row in rows]
-        self.tensors = [x for row in rows for x in row]
-        vectors = [_join(column) for column in zip(*rows, strict=True)]
-        self.arrays = [x._data for x in self.tensors]
+    def __init__(self, rows: Mapping[int, Sequence[Tensor]], lag: float) -> None:
+        """By its position in the optimizer, each parameter and then its state."""
+        self.lag, self.positions = lag, list(rows)
+        self.tensors = [x for row in rows.values() for x in row]
+        vectors = [_join(column) for column in zip(*rows.values(), strict=True)]
+        self.arrays = [array_of(x) for x in self.tensors]
         self.gradient = np.empty_like(vectors[0])
         self.blocks = [
             [vector[start : start + _BLOCK] for vector in (self.gradient, *vectors)]
             for start in range(0, len(self.gradient), _BLOCK)
         ]
 
-    def apply(self, update: Callable[..., tuple[Any, ...]], lr: float, t: float) -> None:
-        grads = [p._grad._data if isinstance(p._grad, Tensor) else p._grad for p in self.params]
-        np.concatenate(grads, axis=None, out=self.gradient)
-        stamp = tick()
-        for x in self.tensors:
-            x._stamp = stamp
+    def apply(self, update: Update, lr: float, t: float, grads: Sequence[Any]) -> None:
+        t -= self.lag
+        np.concatenate([grads[i] for i in self.positions], axis=None, out=self.gradient)
+        mark_changed(self.tensors)
         for g, *held in self.blocks:
             for old, new in zip(held, update(lr, t, g, *held), strict=True):
                 old[...] = new
@@ -71,18 +82,18 @@ class Packer:
 
     def __init__(self) -> None:
         self.packs: list[Pack] = []
-        self.lags: Sequence[int | None] = ()
+        self.lags: Sequence[float | None] = ()
         self.state: object = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Packer, ()
 
-    def holds(self, state: object, lags: Sequence[int | None]) -> bool:
+    def holds(self, state: object, lags: Sequence[float | None]) -> bool:
         """Whether the packs are those that `pack` would make, and no tensor has left them."""
         if state is not self.state or lags != self.lags:
             return False
         for pack in self.packs:
-            if not all(map(operator.is_, map(_array_of, pack.tensors), pack.arrays)):
+            if not all(map(operator.is_, map(array_of, pack.tensors), pack.arrays)):
                 return False
         return True
 
@@ -90,12 +101,12 @@ class Packer:
         self,
         params: Sequence[Tensor],
         state: Sequence[Sequence[Tensor]],
-        lags: Sequence[int | None],
+        lags: Sequence[float | None],
     ) -> None:
         """Group the parameters whose lag is not None."""
-        groups: dict[tuple[Any, int], list[Sequence[Tensor]]] = {}
-        for p, parts, lag in zip(params, state, lags, strict=True):
+        groups: dict[tuple[Any, float], dict[int, Sequence[Tensor]]] = {}
+        for i, (p, parts, lag) in enumerate(zip(params, state, lags, strict=True)):
             if lag is not None:
-                groups.setdefault((p.dtype, lag), []).append((p, *parts))
+                groups.setdefault((p.dtype, lag), {})[i] = (p, *parts)
         self.packs = [Pack(rows, lag) for (_, lag), rows in groups.items()]
         self.state, self.lags = state, lags

@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import nn
-from ..autodiff.arrays import Array, Shape
-from ..autodiff.tensor import Tensor
+from ..autodiff.internal import Array, Shape, Tensor
 from ..nn.activation_modules import ACTIVATIONS
+from ..nn.module import children_of, settings_of, state_of
 from ..nn.neuron_graph import Neuron
 
 Description: TypeAlias = dict[str, Any]
@@ -48,9 +48,9 @@ def describe(module: nn.Module, above: tuple[nn.Module, ...] = ()) -> Descriptio
         opaque.append(value)
         return type(value).__name__
 
-    settings = json.loads(json.dumps(module._settings(), default=as_json))
+    settings = json.loads(json.dumps(settings_of(module), default=as_json))
     inside = (*above, module)
-    children = {k: describe(x, inside) for k, x in module._children().items() if x not in inside}
+    children = {k: describe(x, inside) for k, x in children_of(module).items() if x not in inside}
     name = module.name if type(module) is nn.Activation else type(module).__name__
     description = {"type": name, "settings": settings, "children": children}
     if type(module) not in _BUILT_IN or opaque or "transfer" in settings:
@@ -117,7 +117,7 @@ def build(description: Description, unclaimed: dict[str, Array], path: str = "")
 
 def tie(model: nn.Module, shared: Mapping[str, str]) -> None:
     """Make each name in `shared` another name for the tensor that it points to."""
-    state = model._state()
+    state = state_of(model)
     twins = {state[name]: state[first] for name, first in shared.items()}
     for _, module in model.named_modules():
         edges: dict[str, Any] = module.weights if isinstance(module, Neuron) else {}

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.effects import generator
-from ..autodiff.tensor import Tensor
+from ..autodiff.internal import Array, Tensor, generator, set_array
 from ..nn import Module
-from ..nn._tables import Columns
+from ..nn.frames import Columns
+from ..nn.module import fitted_columns, matched, members, set_fitted_columns, state_of
 from ..optim import Optimizer
 from . import architecture, storage
 
@@ -27,17 +26,19 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
     """
     if not isinstance(model, Module):
         raise TypeError(f"save takes an nn.Module and then a path, not {model!r:.60}.")
-    state, names = model._state(), _first_names(model)
+    state, names = state_of(model), _first_names(model)
     tensors = {name: x.numpy() for name, x in state.items()}
     header: dict[str, Any] = {
         "architecture": architecture.describe(model),
         "shared": {name: names[x] for name, x in state.items() if names[x] != name},
         "frozen": [name for name, x in model.named_parameters() if not x.requires_grad],
         "evaluating": [
-            name for name, m in model._members() if isinstance(m, Module) and not m.training
+            name for name, m in members(model) if isinstance(m, Module) and not m.training
         ],
     }
-    if columns := {name: m._columns for name, m in model.named_modules() if m._columns}:
+    if columns := {
+        name: fitted_columns(m) for name, m in model.named_modules() if fitted_columns(m)
+    }:
         header["columns"] = columns
     if optimizer is not None:
         trained = _trained_names(model, optimizer)
@@ -73,7 +74,7 @@ def load(
             return _rebuild(header, weights)
         if header is not None:
             _check_architecture(header["architecture"], into)
-        values, columns = into._match(weights), _columns(into, header or {})
+        values, columns = matched(into, weights), _columns(into, header or {})
         if optimizer is not None:
             _resume(optimizer, trained, header or {}, tensors)
     except ValueError as error:
@@ -86,7 +87,7 @@ def load(
     for x, value in values.items():
         x.data = value
     for module, names in columns:
-        module._columns = names
+        set_fitted_columns(module, names)
     return into
 
 
@@ -97,7 +98,7 @@ def _columns(model: Module, header: Mapping[str, Any]) -> list[tuple[Module, Col
 
 
 def _first_names(model: Module) -> dict[Tensor, str]:
-    return {x: name for name, x in reversed(model._state().items())}
+    return {x: name for name, x in reversed(state_of(model).items())}
 
 
 def _trained_names(model: Module, optimizer: Optimizer) -> list[str]:
@@ -133,25 +134,25 @@ def _rebuild(header: Mapping[str, Any] | None, weights: dict[str, Array]) -> Mod
     finally:
         stream.state = before  # the initial weights that it drew are never used
     if architecture.difference(header["architecture"], architecture.describe(model)) or (
-        model._state().keys() != weights.keys()
+        state_of(model).keys() != weights.keys()
     ):
         raise ValueError(
             "its layers have parts that were added by hand. Build the model, and fill it with "
             "tm.load(path, into=model)."
         )
     architecture.tie(model, header["shared"])
-    state = model._state()
+    state = state_of(model)
     for name, x in state.items():
         if x.dtype.kind == weights[name].dtype.kind:
-            x._data = x._data.astype(weights[name].dtype)
+            set_array(x, x.data.astype(weights[name].dtype))
     model.load_state_dict(weights)
     for name in header["frozen"]:
         state[name].requires_grad = False
-    members = dict(model._members())
+    parts = dict(members(model))
     for name in header["evaluating"]:
-        members[name].training = False
+        parts[name].training = False
     for module, names in _columns(model, header):
-        module._columns = names
+        set_fitted_columns(module, names)
     return model
 
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autodiff.arrays import Array, to_array
-from ..autodiff.tensor import Tensor, TensorLike
-from ..nn._arguments import check_finite
-from ..nn._tables import check_columns, check_rows, columns_of
+from ..autodiff.internal import Array, Tensor, TensorLike, to_array
+from ..nn.arguments import check_finite
+from ..nn.frames import check_columns, check_rows, columns_of
 
 
 class Samples(NamedTuple):

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from ..autodiff.mode import no_grad
-from ..autodiff.shapes import concatenate
-from ..autodiff.tensor import Tensor, as_tensor
+from ..autodiff.internal import Tensor, as_tensor, no_grad
+from ..autodiff.ops.shapes import concatenate
 from ..nn import Module
 from ..nn import functional as F
+from ..nn.module import in_mode
 from .data import Samples
 from .pairing import Measure, pairing
 
@@ -60,7 +60,7 @@ def measure(model: Module, data: Samples, measures: Mapping[str, Measure]) -> di
     """Each measure of the model's prediction for all the samples at once."""
     if not measures:
         return {}
-    with model._in_mode(False), no_grad():
+    with in_mode(model, False), no_grad():
         parts = [model(data.x[start : start + _ROWS]) for start in range(0, len(data.x), _ROWS)]
         prediction = _joined(parts)
         target = Tensor(data.y)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import math
 import warnings
 from collections.abc import Callable, Generator, Iterable
@@ -12,18 +11,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.effects import generator
-from ..autodiff.tensor import Tensor, TensorLike
-from ..compiler import jit
+from ..autodiff.internal import Array, Tensor, TensorLike, array_of, generator
+from ..compiler.compiled import expect_calls, jit
 from ..nn import BatchNorm1d, Module
-from ..nn._arguments import count
-from ..nn._tables import columns_of
+from ..nn.arguments import count
+from ..nn.frames import columns_of
+from ..nn.module import check_frame, in_mode, set_fitted_columns, state_of
 from ..optim import Optimizer
 from .data import Samples, batches, held_out, samples
 from .evaluation import Metrics, measure, named
 from .history import History
-from .pairing import Measure, is_ours, pairing
+from .pairing import Measure, pairing
 from .parallel import Team, team_of
 
 
@@ -60,7 +58,7 @@ def fit(
     team = team_of(comm)
     with team.ending_together():
         run = _Run(model, loss, optimizer, team)
-        model._check_columns(x)
+        check_frame(model, x)
         train = samples(x, y)
         held = None if validation is None else held_out(validation, x, y, train)
         measures = named(metrics, loss)
@@ -93,11 +91,11 @@ def fit(
         history.update({} if held is None else {f"val_{key}": [] for key in keys})
         run.synchronise()
         indices = _counting(epochs, history, shown=progress and team.rank == 0)
-        with model._in_mode(True), np.errstate(all="ignore"), closing(indices):
+        with in_mode(model, True), np.errstate(all="ignore"), closing(indices):
             _repeat(run, epoch, indices, history, patience, callback)
         run.synchronise()
     if columns := columns_of(x):
-        model._columns = columns
+        set_fitted_columns(model, columns)
     if team.rank == 0 and history.stopped in ("diverged", "interrupted"):
         warnings.warn(_explanation(history), RuntimeWarning, stacklevel=2)
     return history
@@ -136,20 +134,18 @@ class _Run:
                 "would be learned. Make a new one from model.parameters()."
             )
         self.model, self.loss, self.optimizer, self.team = model, pairing(loss), optimizer, team
-        self.trusted = is_ours(loss)
         self.params = tuple(dict.fromkeys([*own, *optimizer.params]))
-        self.tensors = list(dict.fromkeys([*model._state().values(), *self.params]))
+        self.tensors = list(dict.fromkeys([*state_of(model).values(), *self.params]))
 
     def schedule(self, n: int, batch_size: int, epochs: int, backend: str) -> list[_Batch]:
         """An epoch's batches. Each size has its own step, which knows how often it will run."""
         normalises = any(isinstance(m, BatchNorm1d) for _, m in self.model.named_modules())
         parts = batches(n, batch_size, least=2 * self.team.size if normalises else 1)
-        steps: dict[int, _Step] = {}
+        steps = {}
         for size, number in collections.Counter(map(len, parts)).items():
             step = self._step(self.team.share(range(size))[1])
-            compiled = jit(step, backend=backend)
-            compiled._expect(number * epochs)
-            steps[size] = compiled if self.trusted else _plain_at_first(step, compiled)
+            steps[size] = jit(step, backend=backend)
+            expect_calls(steps[size], number * epochs)
         return [_Batch(steps[len(part)], self.team.share(part)[0], len(part)) for part in parts]
 
     def _step(self, weight: float) -> Callable[[Tensor, Tensor], Tensor]:
@@ -174,10 +170,10 @@ class _Run:
             p.grad = None
 
     def is_finite(self) -> bool:
-        return all(np.isfinite(p._data).all() for p in self.optimizer.params)
+        return all(np.isfinite(array_of(p)).all() for p in self.optimizer.params)
 
     def snapshot(self) -> _Snapshot:
-        return _Snapshot([x._data.copy() for x in self.tensors], self.optimizer.state_dict())
+        return _Snapshot([x.numpy() for x in self.tensors], self.optimizer.state_dict())
 
     def restore(self, snapshot: _Snapshot) -> None:
         for x, value in zip(self.tensors, snapshot.values, strict=True):
@@ -194,19 +190,12 @@ class _Run:
             self.restore(self.team.from_first(self.snapshot()))
 
 
-def _plain_at_first(step: Callable[[Tensor, Tensor], Tensor], compiled: _Step) -> _Step:
-    """The step, run once outside `jit`, where `pairing` can watch what the loss does."""
-    first: list[_Step] = [lambda x, y: step(Tensor(x), Tensor(y))]
-    steps = itertools.chain(first, itertools.repeat(compiled))
-    return lambda x, y: next(steps)(x, y)
-
-
 def _train(steps: Iterable[_Batch], data: Samples, order: Array) -> float:
     """The mean loss of one pass over the data, which ends at once if a batch's is NaN."""
     (x, y), total = data, 0.0
     for step, share, size in steps:
         rows = order[share]
-        total += size * step(x.take(rows, 0), y.take(rows, 0))._data.item()
+        total += size * array_of(step(x.take(rows, 0), y.take(rows, 0))).item()
         if total != total:
             break
     return total / len(order)

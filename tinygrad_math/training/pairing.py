@@ -6,10 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..autodiff.arrays import Shape
-from ..autodiff.mode import MODE, using
-from ..autodiff.op import Op
-from ..autodiff.tensor import Tensor
+from ..autodiff.internal import Observer, Op, Shape, Tensor, observing
 
 Measure: TypeAlias = Callable[[Any, Tensor], Any]
 """A loss or a metric: a function of (prediction, target)."""
@@ -23,7 +20,7 @@ def pairing(function: Measure) -> Measure:
     A single column of targets takes the shape, (n,) or (n, 1), of a single column of predictions.
     Beside wider ones it is flat if it holds labels, and else stays as it was given.
     """
-    ours, swapped = is_ours(function), _takes_target_first(function)
+    ours, swapped = _is_ours(function), _takes_target_first(function)
 
     def call(prediction: Any, y: Tensor) -> Any:
         return function(y, prediction) if swapped else function(prediction, y)
@@ -35,9 +32,9 @@ def pairing(function: Measure) -> Measure:
             y = y.reshape(len(y), 1)
         elif prediction.ndim < 2 or ours or y.dtype.kind != "f":
             y = y.reshape(len(y))
-        if ours or len(y) == 1 or MODE.get().tape:  # jit's own tape must stay in place
+        if ours or len(y) == 1:
             return call(prediction, y)
-        with using(tape=(watch := _Watch(prediction, y))):
+        with observing(watch := _Watch(prediction, y)):
             value = call(prediction, y)
         if watch.found:
             raise ValueError(
@@ -51,7 +48,7 @@ def pairing(function: Measure) -> Measure:
     return paired
 
 
-def is_ours(function: Measure) -> bool:
+def _is_ours(function: Measure) -> bool:
     """Whether it is the library's, and so checks shapes itself."""
     home = getattr(getattr(function, "func", function), "__module__", None) or ""
     return home.startswith("tinygrad_math.")
@@ -65,16 +62,13 @@ def _takes_target_first(function: Measure) -> bool:
         return False
 
 
-class _Watch:
-    """A tape that finds predictions broadcast against targets, (n,) against (n, 1)."""
+class _Watch(Observer):
+    """Finds predictions broadcast against targets, (n,) against (n, 1)."""
 
     def __init__(self, prediction: Tensor, target: Tensor) -> None:
         self.found: tuple[Shape, Shape] | None = None
         self.sources = {prediction: _PREDICTION, target: _TARGET}
         self.crossed = {(len(target),), (len(target), 1)}
-
-    def __getattr__(self, event: str) -> Any:
-        return lambda *args, **kwargs: None  # no other event matters
 
     def applied(
         self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor

@@ -11,10 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.op import primitive
-from ..autodiff.shapes import concatenate
-from ..autodiff.tensor import Tensor
+from ..autodiff.internal import Array, Tensor, primitive
+from ..autodiff.ops.shapes import concatenate
 from .data import Samples
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..autodiff.arrays import Array
+from ..autodiff.internal import Array
 
 KEY = "tinygrad_math"
 VERSION = 1

@@ -7,14 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..autodiff.arrays import Array
-from ..autodiff.mode import no_grad, using
-from ..autodiff.tensor import Tensor, TensorLike, as_tensor
-from ..autodiff.walk import gradients
-from ..nn._probe import undisturbed
+from ..autodiff.internal import Array, Tensor, TensorLike, as_tensor, gradients, no_grad, using
 from ..nn.activation_modules import ActivationLike, as_activation
-from ._figure import axes, legend, plain
-from ._style import INK, LINE, MUTED, SERIES, tint
+from ..nn.structure import name_of, undisturbed
+from .figure import axes, legend, plain
+from .style import INK, LINE, MUTED, SERIES, tint
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +48,7 @@ def activation(
             )
         for _ in range(order):
             curves += gradients(curves[-1].sum(), z, create_graph=True)
-    name = label or str(getattr(module, "name", type(module).__name__)).replace("<lambda>", "φ")
+    name = label or name_of(module).replace("<lambda>", "φ")
     ax = axes(ax)
     if not ax.lines:
         ax.axhline(0, color=LINE, linewidth=0.7)

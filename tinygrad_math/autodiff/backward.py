@@ -1,0 +1,151 @@
+"""The backward pass: the chain rule, applied to each node from an output back to the leaves.
+
+This is the last of the three core files. `backpropagate` holds the loop. Throughout, the gradient
+of a node means ∂y/∂node for the output y, and has the node's shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from . import checks, ops
+from .mode import MODE, using
+from .sparse import Sparse, add, dense, with_zeros_of
+from .tensor import Tensor, TensorLike, as_tensor
+
+
+def backward(y: Tensor, grad: TensorLike | None) -> None:
+    """`y.backward(grad)`: find the gradient of everything that y was made of, and store it."""
+    seed = seed_for(y, grad)
+    if y._needs_grad is False:
+        raise RuntimeError(
+            "backward: this tensor depends on nothing that requires a gradient. Make a leaf with "
+            "requires_grad=True, and compute from it outside no_grad."
+        )
+    nodes, leaves = ancestors(y)
+    checks.refuse_lost_graphs(leaves)
+    found = backpropagate(y, seed, nodes, {x for x in leaves if x._needs_grad}, keep_all=True)
+    for node in nodes:
+        node._grad = found.pop(node, None)
+    for leaf, g in found.items():
+        if isinstance(g, Tensor):  # a tape is recording, and sees only what goes through `.grad`
+            leaf.grad = g if leaf.grad is None else leaf.grad + g
+        else:
+            leaf._grad = g if leaf._grad is None else g + getattr(leaf._grad, "_data", leaf._grad)
+
+
+def backpropagate(
+    y: Tensor,
+    seed: Any,
+    nodes: Sequence[Tensor],
+    targets: set[Tensor],
+    *,
+    create_graph: bool = False,
+    keep_all: bool = False,
+) -> dict[Tensor, Any]:
+    """The gradients of the targets, and with `keep_all` of the inner `nodes` on the way to them.
+
+    `seed` is the gradient of y. Normally the rules run on bare arrays. A `symbolic` pass gives
+    them tensors, so that it is a graph itself, to be differentiated again or recorded by a tape.
+    """
+    mode = MODE.get()
+    symbolic = create_graph or bool(mode.tapes)
+    wanted = depending_on(targets, nodes)
+    found = {y: as_tensor(seed) if symbolic else getattr(seed, "_data", seed).copy()}
+
+    with using(grad=create_graph, observers=mode.tapes), np.errstate(all="ignore"):
+        for node in reversed(nodes):  # all its readers came before it, so its gradient is complete
+            g = found.get(node) if keep_all or node in targets else found.pop(node, None)
+            if g is None:
+                continue
+            for i, part in chain_rule(node, g, wanted, symbolic):
+                for observer in mode.observers:
+                    observer.passed(node, i, g, part)
+                x = node.inputs[i]
+                part = unbroadcast(part, x)
+                found[x] = add(found[x], part) if x in found else part  # one part for each use
+        found = {x: dense(g) for x, g in found.items()}
+
+    for observer in mode.observers:
+        observer.differentiated({x: g for x, g in found.items() if x in targets})
+    return found
+
+
+def chain_rule(
+    node: Tensor, g: Any, wanted: set[Tensor], symbolic: bool
+) -> Iterator[tuple[int, Any]]:
+    """The position of each wanted input, with g · ∂node/∂input.
+
+    Some rules return a `Sparse` gradient, which knows where it is exactly zero (see sparse.py).
+    `add`, `dense` and `with_zeros_of` are there for those, and do nothing special to the rest.
+    """
+    op, inputs = node.op, node.inputs
+    if op is None or wanted.isdisjoint(inputs):
+        return
+    out = node if symbolic else node._data
+    arguments = [dense(g), out if op.outputs == 1 else ops.bundles.unpack(out)]
+    for x in inputs:
+        if x._stamp > node._stamp:
+            raise checks.changed_since(op, x)
+        arguments.append(x if symbolic else x._data)
+
+    rules: Any = op.gradients if op.built_in else checks.checked_rules(node, wanted)
+    all_parts = rules(*arguments, **node.args) if callable(rules) else None  # one rule for all
+    for i, x in enumerate(inputs):
+        if x not in wanted or (all_parts or rules)[i] is None:
+            continue
+        part = all_parts[i] if all_parts else rules[i](*arguments, **node.args)
+        yield i, with_zeros_of(g, part, node)
+
+
+def unbroadcast(part: Any, x: Tensor) -> Any:
+    """`part` in x's shape and dtype. An element that broadcasting repeated gets the sum."""
+    if isinstance(part, Sparse):
+        return part.fitted_to(x, unbroadcast)
+    if part.shape != x._data.shape:
+        part = ops.shapes.sum_to(part, x.shape)
+    return part if part.dtype == x._data.dtype else part.astype(x.dtype)
+
+
+def ancestors(y: Tensor, since: int | None = None) -> tuple[list[Tensor], set[Tensor]]:
+    """The graph of y: its inner nodes, each after its inputs, and its leaves.
+
+    A node stamped before `since` counts as a leaf. Nothing recurses, so depth has no limit.
+    """
+    nodes, leaves, pending = set(), set(), [y]
+    while pending:
+        x = pending.pop()
+        if x.op is None or (since is not None and x._stamp < since):
+            leaves.add(x)
+        elif x not in nodes:
+            nodes.add(x)
+            pending += x.inputs
+    return sorted(nodes, key=attrgetter("_stamp")), leaves
+
+
+def depending_on(targets: Iterable[Tensor], nodes: Sequence[Tensor]) -> set[Tensor]:
+    """The targets and the nodes computed from them. No other gradient is worth finding."""
+    found = set(targets)
+    for node in nodes:
+        if not found.isdisjoint(node.inputs):
+            found.add(node)
+    return found
+
+
+def seed_for(y: Tensor, grad: TensorLike | None) -> Any:
+    """The gradient that the pass starts from: `grad`, or else ∂y/∂y = 1."""
+    if grad is None:
+        if y.size != 1:
+            raise ValueError(
+                f"Only a scalar has a gradient of its own, and this tensor has shape {y.shape}. "
+                "Reduce it with .sum() or .mean(), or pass grad= of the same shape."
+            )
+        return np.ones(y.shape, y.dtype) if y.ndim else y.dtype.type(1)
+    seed = as_tensor(grad).astype(y.dtype, copy=False)
+    if seed.shape != y.shape:
+        raise ValueError(f"grad has shape {seed.shape}, but must have the output's, {y.shape}.")
+    return seed

@@ -1,0 +1,214 @@
+"""The checks around ops, which name what went wrong.
+
+A user's op is not trusted: it gets read-only arrays, what it returns is copied, and its shapes are
+checked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import ops
+from .interface.arrays import Array, Shape, to_array
+from .mode import using
+from .sparse import dense
+from .tensor import Tensor, as_tensor
+
+if TYPE_CHECKING:
+    from .op import Op
+
+
+def check_record(op: Op) -> None:
+    if not isinstance(op.name, str) or not callable(op.forward):
+        raise TypeError("Op takes a name and then a function: Op('cube', forward, gradients).")
+    kinds: dict[str, Any] = {"c": str | Mapping, "onnx": str, "outputs": int}
+    for key in ("outputs", "shape", "expansion", "c", "onnx"):
+        value = getattr(op, key)
+        if not (
+            value is None or (isinstance(value, kinds[key]) if key in kinds else callable(value))
+        ):
+            wanted = {"outputs": "a count", "c": "text", "onnx": "text"}.get(key, "a function")
+            raise TypeError(f"{op.name}: {key}= takes {wanted}, not {value!r:.60}.")
+    if not op.outputs >= 1 or (op.outputs > 1 and op.elementwise):
+        raise ValueError(f"{op.name}: outputs= must be 1 or more, and 1 for an elementwise op.")
+    if (op.c and not op.elementwise) or ((op.c or op.expansion) and not op.pure):
+        raise ValueError(
+            f"{op.name}: c= gives one element, so it needs elementwise=True. It and expansion= "
+            "replace the forward, so they need pure=True."
+        )
+
+
+def checked_call(op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuse a call with the wrong number of inputs. Returns a snapshot of its static arguments."""
+    if op.ufunc:  # it would take one input too many for its output
+        raise TypeError(f"{op.name} takes {op.ufunc.nin} input(s), by position, and no more.")
+    if isinstance(op.gradients, tuple) and len(op.gradients) != len(inputs):
+        raise TypeError(
+            f"{op.name} has {len(op.gradients)} gradient rule(s) but was given "
+            f"{len(inputs)} input(s). Give a rule for each input, and pass settings by keyword."
+        )
+    return {key: _static(op, key, value) for key, value in args.items()}
+
+
+def _static(op: Op, key: str, value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value.copy() if isinstance(value, np.ndarray) else value
+    if value.requires_grad:
+        raise TypeError(
+            f"{op.name}: the keyword argument {key} is static and would get no gradient. Pass the "
+            "tensor by position, or detach() it."
+        )
+    return value.item() if value._weak and not value.ndim else value.numpy()
+
+
+def isolated_forward(op: Op, values: Sequence[Any], args: Mapping[str, Any]) -> Any:
+    """The forward, with no graph, no warnings, and no observer seeing what it does inside."""
+    with using(grad=False, observers=()), np.errstate(all="ignore"):
+        if op.built_in:
+            return op.forward(*values, **args)
+        wanted = op.shape and op.shape(*(x.shape for x in values), **args)
+        result = op.forward(*map(_read_only, values), **args)
+        if op.outputs > 1 and not (isinstance(result, tuple | list) and len(result) == op.outputs):
+            raise TypeError(f"{op.name}: the forward must return a tuple of {op.outputs} arrays.")
+        arrays = [to_array(x) for x in (result if op.outputs > 1 else [result])]
+    shapes = [x.shape for x in arrays]
+    if wanted is not None and shapes != [
+        tuple(x) for x in (wanted if op.outputs > 1 else [wanted])
+    ]:
+        raise ValueError(
+            f"{op.name}: the forward gave the shape {', '.join(map(str, shapes))}, but the shape "
+            f"rule {wanted}. Correct one of them."
+        )
+    return arrays if op.outputs > 1 else arrays[0]
+
+
+def _read_only(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_read_only, value))
+    view = np.asarray(value).view()
+    view.flags.writeable = False
+    return view
+
+
+def explained(op: Op, values: Sequence[Any], args: Any, error: ValueError) -> ValueError:
+    """NumPy's complaint about a built-in op, in the words of its shape rule if that objects too."""
+    if not (op.built_in and op.pure):
+        return error
+    shapes = [x.shape for x in values]
+    try:
+        if op.shape:
+            op.shape(*shapes, **args)
+    except ValueError as misfit:
+        return ValueError(f"{op.name}: the shapes {_listed(shapes)} {misfit}")
+    return ValueError(f"{op.name} of shape {_listed(shapes)}: {error}")
+
+
+def _listed(shapes: Sequence[Shape]) -> str:
+    return " and ".join(map(str, shapes[:8]))
+
+
+def checked_rules(node: Tensor, wanted: Container[Tensor]) -> Any:
+    """The `gradients` of the user's op that made the node, with checks around each rule."""
+    op, inputs = node.op, node.inputs
+    assert op is not None
+
+    def checked(i: int, part: Any, symbolic: bool) -> Any:
+        if part is None:
+            raise TypeError(f"{op.name}: the gradient rule for input {i} returned None.")
+        part = as_tensor(dense(part))
+        if part.shape != inputs[i].shape and not (op.elementwise and part.shape == node.shape):
+            raise ValueError(
+                f"{op.name}: the gradient rule for input {i} returned shape {part.shape}, but the "
+                f"input has {inputs[i].shape}. Only the rules of an op made with elementwise=True "
+                "may return the output's shape instead."
+            )
+        return part if symbolic else part._data.copy()
+
+    def run(rule: Any, position: int | None, /, *values: Any, **args: Any) -> Any:
+        symbolic = isinstance(values[-1], Tensor)
+        result = rule(*(values if symbolic else map(_read_only, values)), **args)
+        if position is not None:
+            return checked(position, result, symbolic)
+        if not isinstance(result, list | tuple) or len(result) != len(inputs):
+            raise TypeError(
+                f"{op.name}: a single gradient function must return a list with an entry for each "
+                f"of the {len(inputs)} input(s). For a rule per input, pass a list of rules."
+            )
+        return [
+            checked(i, part, symbolic) if part is not None and inputs[i] in wanted else None
+            for i, part in enumerate(result)
+        ]
+
+    if callable(op.gradients):
+        return partial(run, op.gradients, None)
+    return [rule and partial(run, rule, i) for i, rule in enumerate(op.gradients or ())]
+
+
+def run_expansion(op: Op, types: Sequence[Any], args: Any, /, *inputs: Tensor) -> list[Tensor]:
+    """The outputs of the op's expansion, in the (shape, dtype) of those of its forward."""
+    assert op.expansion is not None
+    result = op.expansion(*inputs, **args)
+    outputs = [as_tensor(x) for x in (result if op.outputs > 1 else [result])]
+    if [x.shape for x in outputs] != [shape for shape, _ in types]:
+        raise ValueError(
+            f"{op.name}: its expansion gives the shape {_listed([x.shape for x in outputs])}, and "
+            f"its forward {_listed([shape for shape, _ in types])}. Make the two agree."
+        )
+    return [x.astype(dtype, copy=False) for x, (_, dtype) in zip(outputs, types, strict=True)]
+
+
+def trial(op: Op, like: Sequence[Any], args: Any) -> tuple[list[Array], list[Array]]:
+    """Inputs with the given shapes and dtypes, and the outputs of a user's forward on them.
+
+    For a built-in op, or a forward that refuses such numbers, they are zeros and there are none.
+    """
+    draws = np.random.default_rng(0)
+    for sign in () if op.built_in else (np.positive, np.abs):
+        numbers = [sign(draws.normal(0, 3, x.shape)).round(3) for x in like]
+        with suppress(Exception), np.errstate(all="ignore"):
+            inputs = [
+                np.asarray(n > 1 if x.dtype == bool else n).astype(x.dtype)
+                for n, x in zip(numbers, like, strict=True)
+            ]
+            return inputs, ops.bundles.arrays_in(op.evaluate(inputs, args))
+    return [np.zeros(x.shape, x.dtype) for x in like], []
+
+
+def check_same_function(op: Op, form: str, wanted: Array, got: Array) -> None:
+    """Refuse a `form` of a user's op that departs from the forward, where that is finite."""
+    if got.shape != wanted.shape:
+        raise ValueError(
+            f"{op.name}: its {form} gives the shape {got.shape}, and its forward {wanted.shape}. "
+            "Make the two agree."
+        )
+    precision = np.finfo(wanted.dtype).eps ** 0.5 if wanted.dtype.kind == "f" else 0
+    wrong = np.isfinite(wanted) & ~np.isclose(got, wanted, precision, precision)
+    if wrong.any():
+        raise ValueError(
+            f"{op.name}: on trial inputs its {form} gives {got[wrong][0]} where its forward gives "
+            f"{wanted[wrong][0]}. Make the two agree, or leave the {form} out."
+        )
+
+
+def refuse_lost_graphs(leaves: Iterable[Tensor]) -> None:
+    for x in leaves:
+        if x._needs_grad is None:
+            raise RuntimeError(
+                "Cannot differentiate through the result of a compiled function or of this "
+                "program, which keeps no graph. Call backward inside the function, use tm.grad on "
+                "the function, or detach() the result."
+            )
+
+
+def changed_since(op: Op, x: Tensor) -> RuntimeError:
+    label = f"The tensor {x.name!r}" if x.name else f"A tensor of shape {x.shape}"
+    return RuntimeError(
+        f"{label} was changed (or made to require a gradient) after {op.name} used it, so this "
+        "graph's gradient can no longer be computed. Call backward before the change, or compute "
+        "the output again."
+    )

@@ -1,0 +1,1 @@
+"""How tensors meet Python and NumPy: methods, conversions, operands, copies and nests."""

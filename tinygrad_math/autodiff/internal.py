@@ -1,0 +1,108 @@
+"""What the other packages use of this one, beyond its public names. None of it is for users.
+
+They never touch a tensor's underscored fields. These functions do, unseen by any tape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from .backward import ancestors, unbroadcast
+from .checks import check_same_function, trial
+from .interface.arrays import Array, Shape, masked, to_array
+from .interface.conversions import conformed
+from .interface.operands import as_float
+from .interface.tree import PLAIN, flatten, is_data, is_plain, leaves_of, mapped, same, unflatten
+from .interface.weak import Weak, as_input, as_number, is_number, set_number
+from .mode import (
+    MODE,
+    PACKAGE,
+    SCOPE,
+    Observer,
+    Scope,
+    Stateful,
+    collector_paused,
+    no_grad,
+    observing,
+    user_frame,
+    using,
+)
+from .op import Op
+from .ops.effects import check, drawing_from, generator, require, uniform
+from .ops.registry import composite, compute, primitive
+from .program.listing import type_of
+from .program.node import Node, State
+from .program.passes import first_difference, pruned, simplified
+from .program.program import Program
+from .program.tape import Call, Impure, Tape, record_pure
+from .sparse import dense
+from .tensor import Tensor, TensorLike, as_tensor, tick, wrap
+from .transforms.derivatives import gradients, local_derivatives, pull_back
+
+array_of: Callable[[Tensor], Any] = attrgetter("_data")
+"""The tensor's own array, or NumPy scalar."""
+
+
+def set_array(x: Tensor, array: Any) -> None:
+    """Hand the tensor another array. If that changes its value, call `mark_changed` too."""
+    x._data = array
+
+
+def mark_changed(tensors: Iterable[Tensor]) -> None:
+    """Make graphs that used the tensors' earlier values refuse a backward pass."""
+    stamp = tick()
+    for x in tensors:
+        x._stamp = stamp
+
+
+def changed_inputs(nodes: Iterable[Tensor]) -> set[Tensor]:
+    """The leaves that have been assigned to since one of the nodes used them."""
+    return {x for node in nodes for x in node.inputs if x._stamp > node._stamp}
+
+
+def grad_array(x: Tensor) -> Any:
+    """The array of `x.grad` without a copy, or None."""
+    return x._grad._data if isinstance(x._grad, Tensor) else x._grad
+
+
+def needs_grad(x: Tensor) -> bool | None:
+    """`requires_grad`, or None for a result of `jit` that would have required one."""
+    return x._needs_grad
+
+
+def without_graph(array: Any, needed_one: bool) -> Tensor:
+    """A result of `jit`, which raises when it is differentiated if it `needed_one`."""
+    result = wrap(array)
+    result._needs_grad = None if needed_one else False
+    return result
+
+
+def scope_of(x: Tensor | Node) -> Scope | None:
+    """The module call that made an inner node."""
+    return None if x.op is None else x.scope if isinstance(x, Node) else x._scope
+
+
+def set_aside(x: Tensor) -> Callable[[], None]:
+    """Let the tensor work on a copy of its array. Returns the function that undoes all since."""
+    saved = x._data, x._grad, x._needs_grad, x._stamp
+    x._data = x._data.copy()
+
+    def restore() -> None:
+        x._data, x._grad, x._needs_grad, x._stamp = saved
+
+    return restore
+
+
+class Fields(NamedTuple):
+    """Source text for a tensor's fields, for generated code that cannot afford a call for each."""
+
+    array: str
+    grad: str
+    needs_grad: str
+    stamp: str
+
+    @classmethod
+    def of(cls, name: str) -> Fields:
+        return cls(f"{name}._data", f"{name}._grad", f"{name}._needs_grad", f"{name}._stamp")

@@ -1,0 +1,158 @@
+"""A schedule in C: its kernels' source, and the instructions that driver.c follows."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ....autodiff.internal import Array
+from ...lower import THIN_PRODUCT
+from ...schedule import Loop, Schedule, Step
+from ...values import Value, View
+from . import build
+from .loops import LoopWriter
+
+MAX_LINES = 2500
+"""Of distinct kernels, which build at about 1,000 lines a second. Past it, ops are not fused, so
+that equal ones share a kernel. If that is still too long, "auto" stays on NumPy."""
+
+BLAS_FROM = 1 << 30
+"""Multiply-adds from which NumPy's BLAS, which blocks for every cache, overtakes product.c.
+
+Its threads spin while they wait, and would fight ours for the cores, so a plan that has such a
+product leaves all parallel work to it."""
+
+PARALLEL_PRODUCT = 1 << 20
+"""Multiply-adds from which a product is shared between threads."""
+
+
+class Instruction(NamedTuple):
+    kernel: tuple[str, str]  # a library's source, and a function in it
+    extent: int
+    arguments: list[int | tuple[Value, int]]  # numbers, and pointers as (value, offset)
+
+
+@functools.cache
+def _text(name: str, bits: int | None = None) -> str:
+    text = (Path(__file__).parent / name).read_text(encoding="utf-8")
+    return f"#undef BITS\n#define BITS {bits}\n{text}" if bits else text
+
+
+def product_source(bits: int) -> str:
+    return _text("kernel.h") + _text("product.c", bits)
+
+
+def driver_source() -> str:
+    return _text("kernel.h") + _text("driver.c")
+
+
+class Kernels:
+    """An instruction for each step of a schedule that runs in C."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        for fused in (True, False):
+            self.schedule = schedule if fused else schedule.unfused()
+            loops = {
+                x: LoopWriter(x, self.schedule) for x in self.schedule.steps if isinstance(x, Loop)
+            }
+            bodies = {
+                x: f"k{i}" for i, x in enumerate(dict.fromkeys(w.text for w in loops.values()))
+            }
+            self.oversized = sum(body.count("\n") + 1 for body in bodies) > MAX_LINES
+            if not self.oversized:
+                break
+        code = "\n".join(
+            f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
+        )
+        headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
+        self.source = "\n".join(["#include <math.h>", _text("kernel.h"), *headers, code])
+        products = [x for x in self.schedule.steps if isinstance(x, Value) and x.kind == "product"]
+        self.blas = any(_multiply_adds(x) >= BLAS_FROM for x in products)
+        self.threads = 1 if self.blas else _threads()
+        self.instructions: dict[Step, Instruction] = {}
+        for step in self.schedule.steps:
+            if isinstance(step, Loop):
+                w = loops[step]
+                self.instructions[step] = Instruction(
+                    (self.source, bodies[w.text]), w.extent, [*w.pointers]
+                )
+            elif step.kind == "check":
+                arguments = [self._pointer(step.inputs[0]), step.inputs[0].size]
+                self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)  # type: ignore[arg-type]
+            elif step.kind == "product" and (instruction := self._product(step)):
+                self.instructions[step] = instruction
+
+    def __contains__(self, step: Step) -> bool:
+        return step in self.instructions
+
+    def _pointer(self, view: View) -> tuple[Value, int]:
+        return self.schedule.home(view.base), view.offset
+
+    def _product(self, value: Value) -> Instruction | None:
+        a, b = value.inputs
+        (m, k), n, count = a.shape[-2:], b.shape[-1], math.prod(a.shape[:-2])
+        large = _multiply_adds(value) >= min(PARALLEL_PRODUCT, BLAS_FROM)
+        long_and_thin = min(m, n) == 1 and m * k * n > THIN_PRODUCT
+        if (self.blas and large) or long_and_thin or len(a.shape) > 3:  # it takes one batch axis
+            return None
+        pointers = [self._pointer(x) for x in (a, b, value.whole())]
+        strides = [s for x in (a, b) for s in (0, *x.strides)[-3:]]
+        extent = 8 * self.threads if count * m * k * n >= PARALLEL_PRODUCT else 1
+        kernel = product_source(8 * value.dtype.itemsize), "product"
+        return Instruction(kernel, extent, [*pointers, count, m, k, n, *strides, extent])
+
+    @functools.cached_property
+    def libraries(self) -> dict[str, ctypes.CDLL]:
+        sources = [driver_source(), *(x.kernel[0] for x in self.instructions.values())]
+        return build.load(list(dict.fromkeys(sources)))
+
+
+def _multiply_adds(product: Value) -> int:
+    a, b = product.inputs
+    return a.shape[-2] * a.shape[-1] * b.shape[-1]
+
+
+def _threads() -> int:
+    """The cores that this process may use, or fewer if OMP_NUM_THREADS, which BLAS obeys, says."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores or 1, int(asked) if asked.isdigit() else 8, 8))
+
+
+class Segment:
+    """Consecutive steps that run in one call of the driver. `fail` raises for a failed check."""
+
+    def __init__(self, kernels: Kernels, steps: list[Step], fail: Callable[[Value], None]) -> None:
+        program = [len(steps), kernels.threads]
+        self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
+        for step in steps:
+            (source, name), extent, arguments = kernels.instructions[step]
+            address = ctypes.cast(getattr(kernels.libraries[source], name), ctypes.c_void_p).value
+            program += [address or 0, extent, len(arguments)]
+            for argument in arguments:
+                if not isinstance(argument, int):
+                    value, offset = argument
+                    self.pointers[value].append((len(program), offset * value.dtype.itemsize))
+                program.append(argument if isinstance(argument, int) else 0)
+        self.program = (ctypes.c_longlong * len(program))(*program)
+        driver, start = kernels.libraries[driver_source()].run, ctypes.byref(self.program)
+
+        def run() -> None:
+            if failed := driver(start):
+                check = steps[failed - 1]
+                assert isinstance(check, Value)
+                fail(check)
+
+        self.run = run
+
+    def bind(self, value: Value, array: Array) -> None:
+        if value in self.pointers:
+            address = array.ctypes.data
+            for position, offset in self.pointers[value]:
+                self.program[position] = address + offset

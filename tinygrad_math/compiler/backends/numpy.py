@@ -1,0 +1,53 @@
+"""The NumPy writer: one call for each step of an unfused schedule, on the plan's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...autodiff.internal import Array, using
+from ...autodiff.ops import elementwise, reductions
+from ..schedule import Loop, Step
+from ..values import Value, View
+
+
+def numpy_call(step: Step, array: Callable[[View], Array]) -> Callable[[], Any]:
+    """A function that runs the step. `array` gives the memory behind a view."""
+    [value] = step.members if isinstance(step, Loop) else [step]
+    op, args, views = value.op, value.args, value.inputs
+    assert op is not None
+    out = array(
+        step.stores[value] if value.kind == "map" and isinstance(step, Loop) else value.whole()
+    )
+    if not op.built_in:
+        return partial(_run_users_op, value, list(map(array, views)), out)
+    if value.kind == "map":  # NumPy is quickest when a scalar comes as one
+        views = tuple(x if any(x.strides) else x._replace(shape=(), strides=()) for x in views)
+    inputs, forward = list(map(array, views)), op.forward
+    if op.ufunc and not (op is elementwise.square and out.dtype == bool):
+        return partial(op.ufunc, *inputs, out=out)
+    if op is reductions.total and out.dtype != np.float16:
+        return partial(np.add.reduce, *inputs, out=out, **args)
+    if op is elementwise.cast:
+        return partial(np.copyto, out, inputs[0], "unsafe")
+
+    def call() -> None:
+        out[...] = forward(*inputs, **args)
+
+    return call
+
+
+def _run_users_op(value: Value, inputs: list[Array], out: Array) -> None:
+    assert value.op is not None
+    with using(transform=True):  # a compiled function that it calls runs inline
+        result = value.op.evaluate([x.copy() for x in inputs], value.args)  # it may keep them
+    if (result.shape, result.dtype) != (out.shape, out.dtype):
+        raise ValueError(
+            f"{value.op.name} gave {result.dtype} of shape {result.shape}, but {out.dtype} of "
+            f"shape {out.shape} when it was recorded. Under jit, the shape and dtype of an op's "
+            "result must not depend on values. Call this op outside the compiled function."
+        )
+    out[...] = result

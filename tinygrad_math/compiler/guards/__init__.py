@@ -1,0 +1,1 @@
+"""What must hold for a recording to serve another call: its arguments, and Python state."""

@@ -1,0 +1,203 @@
+"""Orders a program's values into steps, with chains of elementwise ops fused into single loops.
+
+Nothing here knows what will run the steps. That is for the writers in backends/.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from ..autodiff.internal import Node, Program, Shape, State
+from ..autodiff.ops import elementwise, indexing
+from .lower import Lowering, copy_of
+from .values import Value, View, squeezed
+
+MAX_LOOP = 48
+"""Ops in one loop. A C compiler's time grows faster than a function's length."""
+
+SHORT_ROW = 16
+"""A sum along rows shorter than this is not vectorised, so nothing is fused into it."""
+
+
+@dataclass(eq=False)
+class Loop:
+    """Maps over one shape, each after its inputs. The last member may be a reduction."""
+
+    shape: Shape
+    members: list[Value]
+    stores: dict[Value, View] = field(default_factory=dict)
+
+
+Step: TypeAlias = Loop | Value
+
+
+def reads(step: Step) -> list[View]:
+    if isinstance(step, Value):
+        return list(step.inputs)
+    return [x for value in step.members for x in value.inputs if x.base not in step.members]
+
+
+def writes(step: Step) -> list[Value]:
+    return [step] if isinstance(step, Value) else [view.base for view in step.stores.values()]
+
+
+@dataclass
+class Schedule:
+    """The steps, in order. State is overwritten only after the last one that can fail."""
+
+    steps: list[Step]
+    homes: dict[Value, Value]  # the values that are computed straight into the state they replace
+    sources: dict[Node, Value]
+    outputs: dict[Node, Value]
+    resident: set[Value]  # the sources that live in their tensors' own arrays
+    grads: dict[State, Value]  # where the new gradients of those tensors are left
+
+    def home(self, value: Value) -> Value:
+        """The value whose memory holds this one."""
+        return self.homes.get(value, value)
+
+    def unfused(self) -> Schedule:
+        """The same schedule with one op to a loop, for a writer that takes them one by one."""
+        steps: list[Step] = []
+        for step in self.steps:
+            fused = step.members if isinstance(step, Loop) and len(step.members) > 1 else []
+            steps += [part for value in fused for part in _alone(value)] or [step]
+        return replace(self, steps=steps, homes=_commit(steps, self.homes))
+
+
+def schedule(program: Program, resident: Container[State]) -> Schedule:
+    """The `resident` state is updated where it lies. New values of other state are outputs."""
+    lowered = Lowering(program)
+    values, claimed = lowered.values, set[Value]()
+
+    def own(node: Node) -> Value:
+        """A value with memory of its own that holds the node."""
+        view = lowered.views[node]
+        value = view.base
+        is_all_of_it = view.is_dense() and view.size == value.size
+        if value.kind == "source" or value in claimed or not is_all_of_it:
+            values.append(value := copy_of(view))
+        claimed.add(value)
+        return value
+
+    sources = {x: view.base for x, view in lowered.views.items() if not x.op and x.value is None}
+    updates, grads, returned = {}, {}, program.outputs
+    for state in program.state:
+        if state not in resident:
+            returned += filter(None, [state.new_value, state.new_grad])
+            continue
+        if state.new_value:
+            updates[own(state.new_value)] = sources[state.value]
+        if state.new_grad:
+            grads[state] = Value("source", state.new_grad.shape, state.new_grad.dtype)
+            updates[own(state.new_grad)] = grads[state]
+    outputs = {node: own(node) for node in dict.fromkeys(returned)}
+    steps = _fused(_ordered(values, claimed), claimed)
+    bound = {sources[state.value] for state in program.state if state in resident}
+    return Schedule(steps, _commit(steps, updates), sources, outputs, bound, grads)
+
+
+def _can_fail(step: Step) -> bool:
+    fallible = (indexing.take, indexing.scatter, elementwise.variable_power)
+    return any(
+        not (x.op.pure and x.op.built_in) or (x.kind == "call" and x.op in fallible)
+        for x in (step.members if isinstance(step, Loop) else [step])
+        if x.op
+    )
+
+
+def _commit(steps: list[Step], updates: dict[Value, Value]) -> dict[Value, Value]:
+    """The homes. A new value that cannot be written at once is copied by an added step."""
+    last_read: dict[Value, int] = {}
+    written: dict[Value, int] = {}
+    for i, step in enumerate(steps):
+        last_read.update((view.base, i) for view in reads(step))
+        for value in writes(step):
+            written.setdefault(value, i)
+    safe_from = max((i + 1 for i, step in enumerate(steps) if _can_fail(step)), default=0)
+    homes = {}
+    for value, state in updates.items():
+        i, read = written[value], last_read.get(state, -1)
+        if i < safe_from or read > i or (read == i and not _in_step(steps[i], value, state)):
+            value = copy_of(value.whole())
+            steps += _alone(value)
+        homes[value] = state
+    return homes
+
+
+def _in_step(step: Step, value: Value, state: Value) -> bool:
+    """Whether the step reads each element of the state only in the pass that overwrites it."""
+    if not isinstance(step, Loop) or value.kind != "map":
+        return False
+    return all(view.is_whole() for view in reads(step) if view.base is state)
+
+
+def _ordered(values: list[Value], wanted: set[Value]) -> list[Value]:
+    """The live values, with each impure op as early as it can be, so that updates follow them."""
+    due = dict.fromkeys(wanted, len(values))
+    for i, value in reversed(list(enumerate(values))):
+        if value.op and not value.op.pure:
+            due[value] = i
+        if value in due:
+            for view in value.inputs:
+                due[view.base] = min(due[value], due.get(view.base, len(values)))
+    return sorted((v for v in values if v in due and v.kind != "source"), key=due.__getitem__)
+
+
+def _fused(values: list[Value], wanted: set[Value]) -> list[Step]:
+    """From last to first, each map joins the loop of its earliest reader, if it is in step."""
+    steps: list[Step] = []
+    readers: dict[Value, list[tuple[int, View]]] = defaultdict(list)
+    for value in reversed(values):
+        uses = readers.pop(value, [])
+        at = max((i for i, _ in uses), default=-1)
+        if uses and _joins(value, steps[at]) and all(x.is_whole() for i, x in uses if i == at):
+            loop = steps[at]
+            assert isinstance(loop, Loop)
+            loop.members.insert(0, value)
+            if value in wanted or any(i != at for i, _ in uses):
+                loop.stores[value] = value.whole()
+        else:
+            steps += reversed(_alone(value))
+            at = len(steps) - 1
+        for view in value.inputs:
+            readers[view.base].append((at, view))
+    return steps[::-1]
+
+
+def _joins(value: Value, step: Step) -> bool:
+    if value.kind != "map" or not isinstance(step, Loop) or len(step.members) >= MAX_LOOP:
+        return False
+    last = step.members[-1]
+    if last not in step.stores or step.stores[last].base is not last:  # one piece of several
+        return False
+    if last.kind == "reduce" and len(step.shape) > 1 and step.shape[-1] < SHORT_ROW:
+        along_rows = (
+            max(i for i, n in enumerate(last.inputs[0].shape) if n > 1) in last.args["axis"]
+        )
+        if along_rows and last.size > 1:
+            return False
+    return squeezed(value.shape) == step.shape
+
+
+def _alone(value: Value) -> list[Step]:
+    if value.kind == "map":
+        return [Loop(squeezed(value.shape), [value], {value: value.whole()})]
+    if value.kind == "reduce":
+        shape = value.inputs[0].shape
+        return [Loop(squeezed(shape), [value], {value: value.whole().broadcast(shape)})]
+    if value.kind != "pieces":
+        return [value]
+    loops: list[Step] = []
+    for part, key in zip(value.inputs, value.args["keys"], strict=True):
+        target = value.whole().indexed(key)
+        adds = bool(loops) and value.op is indexing.scatter
+        inputs = (target, part.broadcast(target.shape)) if adds else (part.broadcast(target.shape),)
+        piece = Value(
+            "map", target.shape, value.dtype, elementwise.add if adds else elementwise.cast, inputs
+        )
+        loops.append(Loop(squeezed(target.shape), [piece], {piece: target}))
+    return loops

@@ -1,0 +1,219 @@
+"""What both estimators share: scikit-learn's parameters, its checks, and the network."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import nn
+from ..autodiff.internal import Array, drawing_from
+from ..nn.activation_modules import ActivationLike
+from ..nn.arguments import count, number
+from . import solvers
+from .solvers import OUTPUTS, Objective
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def choice(name: str, value: Any, *options: str) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {options}, not {value!r:.60}.")
+    return value
+
+
+def has_partial_fit(method: Method) -> Method:
+    def stochastic(estimator: Perceptrons) -> bool:
+        if estimator.solver == "lbfgs":
+            raise AttributeError("partial_fit needs solver='adam' or 'sgd', not 'lbfgs'.")
+        return True
+
+    return cast(Method, available_if(stochastic)(method))
+
+
+@dataclass(eq=False, repr=False)
+class Perceptrons(BaseEstimator):  # type: ignore[misc]
+    """The base of the estimators. Each says how its targets and its outputs correspond."""
+
+    hidden_layer_sizes: Any = (100,)
+    activation: ActivationLike = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    alpha: float = 1e-4
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 1e-3
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float = 1e-4
+    verbose: bool = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: int = 10
+    max_fun: int = 15000
+
+    def _encode(self, y: Array, fresh: bool, classes: Any = None) -> tuple[Array, str]:
+        """The targets with a column for each output, and the output activation's name."""
+        raise NotImplementedError
+
+    def _decode(self, outputs: Array) -> Array:
+        """The predictions that the network's outputs stand for."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train until the loss or the validation score stalls, or for `max_iter` epochs."""
+        return self._fit(X, y, sample_weight, incremental=False)
+
+    def predict(self, X: Any) -> Array:
+        """The prediction for each row."""
+        return self._decode(self._outputs(X))
+
+    @property
+    def coefs_(self) -> tuple[Array, ...]:
+        """Each layer's weights, of shape (in, out). They are views of those in `network_`."""
+        return tuple(layer.weight.data.T for layer in self._layers())
+
+    @property
+    def intercepts_(self) -> tuple[Array, ...]:
+        """Each layer's biases."""
+        return tuple(layer.bias.data for layer in self._layers())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def _layers(self) -> list[Any]:
+        check_is_fitted(self)
+        return list(self.network_)[::2]
+
+    def _outputs(self, X: Any, activated: bool = True) -> Array:
+        check_is_fitted(self)
+        x = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
+        return (self.network_ if activated else self.network_[:-1]).predict(x)
+
+    def _fit(self, X: Any, y: Any, weights: Any, incremental: bool, classes: Any = None) -> Self:
+        before = dict(vars(self))
+        try:
+            self._train(X, y, weights, incremental, classes)
+        except Exception:  # a refused call leaves the estimator as it was
+            self.__dict__ = before
+            raise
+        return self
+
+    def _train(self, X: Any, y: Any, weights: Any, incremental: bool, classes: Any) -> None:
+        hidden = self._check_parameters(incremental)
+        fresh = not (self.__sklearn_is_fitted__() and (incremental or self.warm_start))
+        x, y = validate_data(
+            self, X, y, reset=fresh, multi_output=True, dtype=[np.float64, np.float32]
+        )
+        y = y.toarray() if hasattr(y, "toarray") else y
+        if y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=is_classifier(self))
+        targets, output = self._encode(y, fresh, classes)
+        weights = _checked_weights(weights, len(x))
+        sizes = [x.shape[1], *hidden, targets.shape[1]]
+        if fresh:
+            self._random = check_random_state(self.random_state)
+            self._build(sizes, output, x.dtype)
+        elif (sizes, output) != (self._sizes, self.out_activation_):
+            raise ValueError(
+                f"The fitted network has the sizes {self._sizes} and a {self.out_activation_} "
+                f"output, but this call needs {sizes} and {output}. Fit with warm_start=False."
+            )
+        rows, score = np.flatnonzero(weights), None
+        if self.early_stopping and self.solver != "lbfgs":
+            rows, score = self._hold_out(rows, x, y, weights)
+        objective = Objective(self.network_[:-1], output, self.alpha)
+        data = objective.samples(x[rows], targets[rows], weights[rows])
+        with drawing_from(np.random.default_rng(self._random.randint(2**31 - 1))):
+            if self.solver == "lbfgs":
+                solvers.lbfgs(self, objective, data)
+            else:
+                solvers.stochastic(self, objective, data, score, incremental)
+
+    def _check_parameters(self, incremental: bool) -> list[int]:
+        """The hidden layers' sizes, if all parameters are valid."""
+        choice("solver", self.solver, "adam", "sgd", "lbfgs")
+        choice("learning_rate", self.learning_rate, "constant", "invscaling", "adaptive")
+        for name in ("alpha", "learning_rate_init", "power_t", "tol", "epsilon"):
+            number(name, getattr(self, name), 0)
+        for name in ("momentum", "validation_fraction", "beta_1", "beta_2"):
+            number(name, getattr(self, name), 0, 1)
+        count("max_iter", self.max_iter)
+        count("max_fun", self.max_fun)
+        if self.n_iter_no_change != math.inf:
+            count("n_iter_no_change", self.n_iter_no_change)
+        if self.batch_size != "auto":
+            count("batch_size", self.batch_size)
+        if incremental and self.early_stopping:
+            raise ValueError("partial_fit holds out no samples. Set early_stopping=False.")
+        sizes = self.hidden_layer_sizes
+        return [count("A hidden layer's size", n) for n in (sizes if np.ndim(sizes) else [sizes])]
+
+    def _build(self, sizes: list[int], output: str, dtype: np.dtype[Any]) -> None:
+        """A new network, with the weights that scikit-learn draws from the same `random_state`."""
+        logistic = isinstance(self.activation, str) and self.activation in ("logistic", "sigmoid")
+        activation = "sigmoid" if logistic else self.activation
+        layers: list[ActivationLike] = []
+        with drawing_from(np.random.default_rng(copy.deepcopy(self._random).randint(2**31 - 1))):
+            for n_in, n_out in itertools.pairwise(sizes):
+                layer: Any = nn.Linear(n_in, n_out).astype(dtype)
+                bound = math.sqrt((2 if logistic else 6) / (n_in + n_out))
+                layer.weight.data = self._random.uniform(-bound, bound, (n_in, n_out)).T
+                layer.bias.data = self._random.uniform(-bound, bound, n_out)
+                own = copy.deepcopy(activation) if isinstance(activation, nn.Module) else activation
+                layers += [layer, own]
+            network = nn.Sequential(*layers[:-1], OUTPUTS[output].activation)
+        self.network_: nn.Sequential = network.astype(dtype)
+        self._sizes, self.n_layers_, self.n_outputs_ = sizes, len(sizes), sizes[-1]
+        self.out_activation_, self.t_ = output, 0
+        self.loss_curve_: list[float] = []
+        self._optimizer = self.best_loss_ = None
+        self.validation_scores_ = self.best_validation_score_ = None
+
+    def _hold_out(
+        self, rows: Array, x: Array, y: Array, weights: Array
+    ) -> tuple[Array, Callable[[], float]]:
+        """The rows left to train on, and a function that scores the network on the others."""
+        labels = y[rows] if is_classifier(self) and y.ndim == 1 else None
+        rows, held = train_test_split(
+            rows, test_size=self.validation_fraction, random_state=self._random, stratify=labels
+        )
+        if len(held) < 2:
+            raise ValueError(
+                "early_stopping needs two validation samples or more. Raise validation_fraction."
+            )
+        metric = accuracy_score if is_classifier(self) else r2_score
+        x, y, weights = x[held], y[held], weights[held]
+        return rows, lambda: float(
+            metric(y, self._decode(self.network_.predict(x)), sample_weight=weights)
+        )
+
+
+def _checked_weights(given: Any, n: int) -> Array:
+    if given is None or np.isscalar(given):
+        given = np.full(n, 1.0 if given is None else given)
+    weights: Array = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows.")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("Each sample weight must be 0 or more, and at least one non-zero.")
+    return weights

@@ -1,0 +1,117 @@
+"""Recordings of a model as one ONNX model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ...autodiff.internal import Node, Program, Tensor, array_of
+from .batch import Recordings, Symbolic, refuse_batch
+from .graph import Graph, Value, element_type
+from .rules import RULES, by_name, is_known, widened
+
+OPSET, IR_VERSION = 18, 8
+"""Pinned, since the onnx package's defaults are newer than runtimes accept."""
+
+EVALUATE = "Do that only while `self.training` is true, and call eval() on any module in use."
+
+_MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for the nodes
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [stem] if count == 1 else [f"{stem}_{i}" for i in range(count)]
+
+
+def _require_rules(nodes: Sequence[Node]) -> None:
+    """Refuse the first op or dtype that has no ONNX form."""
+    for node in nodes:
+        if node.op and not is_known(node):
+            remedy = (
+                f"It draws random numbers. {EVALUATE}"
+                if node.op.built_in
+                else "Write it with tm's functions, or give the Op an onnx= name or an expansion=."
+            )
+            raise NotImplementedError(
+                f"export_onnx cannot export the op {node.op.name!r} at {node.line}. {remedy}"
+            )
+        if node.dtype == np.uint64 or (node.dtype.kind == "f" and node.dtype.itemsize > 8):
+            raise NotImplementedError(
+                f"export_onnx cannot export the {node.dtype} tensor at {node.line}. Cast it to "
+                "int64 or float64 beforehand."
+            )
+
+
+def translate(programs: Sequence[Program], names: Mapping[Tensor, str]) -> onnx.ModelProto:
+    """The model, in which each tensor of `names` is an initializer of that name."""
+    program = programs[0]
+    _require_rules(program.nodes)
+    recordings = Recordings(programs)
+    stored = sum(x.value.size * x.value.dtype.itemsize for x in program.state)
+    if stored > _MOST_BYTES:
+        raise ValueError(
+            f"export_onnx: the weights take {stored / 2**30:.1f} GiB, and one ONNX file holds "
+            "less than 2. Export the model in parts, or in float32."
+        )
+    inputs = _numbered("input", len(program.inputs))
+    outputs = _numbered("output", len(program.outputs))
+    graph, taken = Graph(recordings, inputs), {*inputs, *outputs}
+    values: dict[Node, Any] = dict(zip(program.inputs, graph.inputs, strict=True))
+    for node in program.nodes:
+        if node.op:
+            result = RULES.get(node.op, by_name)(node, *(values[x] for x in node.inputs))
+            values[node] = result.astype(node.dtype) if node.op.outputs == 1 else result
+        elif (tensor := recordings.tensors.get(node)) is not None:
+            name = names.get(tensor, "")
+            values[node] = graph.constant(array_of(tensor), name="" if name in taken else name)
+        elif node.value is not None:
+            values[node] = _constant(graph, node)
+    for name, node in zip(outputs, program.outputs, strict=True):
+        graph.add("Identity", [values[node]], node.dtype, name)
+    read = {name for node in graph.nodes for name in node.input}
+    body = onnx.helper.make_graph(
+        graph.nodes,
+        "model",
+        [_declare(recordings, *pair) for pair in zip(inputs, program.inputs, strict=True)],
+        [_declare(recordings, *pair) for pair in zip(outputs, program.outputs, strict=True)],
+        [tensor for name, tensor in graph.initializers.items() if name in read],
+    )
+    return onnx.helper.make_model(
+        body,
+        ir_version=IR_VERSION,
+        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
+        producer_name="tinygrad_math",
+    )
+
+
+def _declare(recordings: Recordings, name: str, node: Node) -> onnx.ValueInfoProto:
+    lengths = [
+        "batch" if n == Symbolic(1, 0, 1) else None if isinstance(n, Symbolic) else n
+        for n in recordings.shape(node)
+    ]
+    return onnx.helper.make_tensor_value_info(name, element_type(node.dtype), lengths)
+
+
+def _constant(graph: Graph, node: Node) -> Value:
+    """A constant. It may repeat along the batch, count it, or follow a formula."""
+    recordings = graph.recordings
+    seen = [np.asarray(twin.value) for twin in recordings.twins[node]]
+    varying = recordings.varying(node)
+    if varying and all(np.array_equal(x.ravel(), np.arange(x.size)) for x in seen):
+        return graph.positions(recordings.shape(node)).astype(node.dtype)
+    corner = tuple(slice(1 if axis in varying else None) for axis in range(len(node.shape)))
+    if all(_repeats(x, seen[0][corner]) for x in seen):
+        core = graph.constant(seen[0][corner])
+    elif all(x.size and _repeats(x, x.flat[0]) for x in seen):
+        core = graph.follow(recordings.fitted(node, [x.flat[0] for x in seen]))
+    else:
+        refuse_batch(node.line, "an array changes with the batch size, or from call to call,")
+    if node.shape and (varying or core.name not in graph.initializers):
+        core = widened(core).apply("Expand", graph.shape(recordings.shape(node)))
+    return core.astype(node.dtype)
+
+
+def _repeats(array: np.ndarray, part: np.ndarray) -> bool:
+    return np.array_equal(array, np.broadcast_to(part, array.shape), equal_nan=True)

@@ -1,0 +1,171 @@
+"""The estimators' objective, and the solvers that lower it by scikit-learn's stopping rules.
+
+A solver reads the estimator's parameters, and writes its attributes such as `loss_curve_`.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.optimize
+from sklearn.exceptions import ConvergenceWarning
+
+from .. import nn, optim
+from ..autodiff import Tensor, concatenate, exp, gradients, log, square, where
+from ..autodiff.internal import Array
+from ..compiler import jit
+from ..nn import functional as F
+from ..nn.module import in_mode
+from ..training import History, fit
+from ..training.data import Samples
+
+
+class Output(NamedTuple):
+    """The last activation, and each sample's loss from the values z before it and the target."""
+
+    activation: Callable[..., Tensor]
+    losses: Callable[[Tensor, Tensor], Tensor]
+
+
+OUTPUTS = {
+    "softmax": Output(F.softmax, lambda z, y: -(y * F.log_softmax(z)).sum(axis=1)),
+    "logistic": Output(
+        F.sigmoid,
+        lambda z, y: F.binary_cross_entropy_with_logits(z, y, reduction="none").sum(axis=1),
+    ),
+    "identity": Output(F.identity, lambda z, y: square(z - y).sum(axis=1) / 2),
+    "exp": Output(exp, lambda z, y: (y * (log(where(y > 0, y, 1)) - z) - y + exp(z)).sum(axis=1)),
+}
+
+
+class Objective:
+    """(Σ wᵢ lossᵢ + alpha · ‖W‖² / 2) / Σ wᵢ over a batch, for the sample weights w."""
+
+    def __init__(self, model: nn.Sequential, output: str, alpha: float) -> None:
+        self.model, self.losses, self.alpha = model, OUTPUTS[output].losses, float(alpha)
+        self.matrices = [layer.weight for layer in model if isinstance(layer, nn.Linear)]
+
+    def samples(self, x: Array, targets: Array, weights: Array) -> Samples:
+        """The weights ride along as the targets' last column, and so are shuffled with them."""
+        dtype = self.matrices[0].dtype
+        y = np.column_stack([targets, weights])
+        return Samples(np.ascontiguousarray(x, dtype), np.ascontiguousarray(y, dtype))
+
+    def __call__(self, z: Tensor, y: Tensor) -> Tensor:
+        total = (y[:, -1] * self.losses(z, y[:, :-1])).sum()
+        if self.alpha:
+            total = total + self.alpha / 2 * sum(square(w).sum() for w in self.matrices)
+        return total / y[:, -1].sum()
+
+
+def stochastic(
+    estimator: Any,
+    objective: Objective,
+    data: Samples,
+    score: Callable[[], float] | None,
+    incremental: bool,
+) -> None:
+    """Adam or SGD. A `score` is watched in place of the loss, and its best weights are kept."""
+    e, model = estimator, objective.model
+    if not incremental or e._optimizer is None:
+        e._optimizer = _optimizer(e, model.parameters())
+    schedule = e.learning_rate if e.solver == "sgd" else "constant"
+    e.loss_curve_, e.n_iter_ = list(e.loss_curve_), 0
+    e.validation_scores_ = [] if score else None
+    best, best_state, stalls = -math.inf, model.state_dict() if score else {}, 0
+
+    def has_stalled(history: History) -> bool:
+        nonlocal best, best_state, stalls
+        e.loss_curve_.append(history["loss"][-1])
+        e.n_iter_, e.t_ = e.n_iter_ + 1, e.t_ + len(data.x)
+        merit = score() if score else -history["loss"][-1]
+        stalls = 0 if merit >= best + e.tol else stalls + 1
+        if score:
+            e.validation_scores_.append(merit)
+            best_state = model.state_dict() if merit > best else best_state
+        best = max(best, merit)
+        if schedule == "invscaling":
+            e._optimizer.lr = e.learning_rate_init / (e.t_ + 1) ** e.power_t
+        if stalls > e.n_iter_no_change and schedule == "adaptive" and e._optimizer.lr > 1e-6:
+            e._optimizer.lr, stalls = e._optimizer.lr / 5, 0
+        return bool(stalls > e.n_iter_no_change)
+
+    history = fit(
+        model,
+        *data,
+        loss=objective,
+        optimizer=e._optimizer,
+        epochs=1 if incremental else e.max_iter,
+        batch_size=200 if e.batch_size == "auto" else e.batch_size,
+        shuffle=e.shuffle,
+        progress=bool(e.verbose),
+        callback=has_stalled,
+    )
+    if history.stopped == "diverged":
+        raise _diverged()
+    if score:
+        model.load_state_dict(best_state)
+    e.loss_ = e.loss_curve_[-1] if e.loss_curve_ else math.nan
+    e.best_loss_ = None if score else min(e.loss_curve_, default=math.nan)
+    e.best_validation_score_ = best if score else None
+    if history.stopped is None and not incremental:
+        _warn(f"it was still improving after max_iter={e.max_iter} epochs")
+
+
+def _optimizer(e: Any, params: list[Tensor]) -> optim.Optimizer:
+    if e.solver == "adam":
+        return optim.Adam(params, e.learning_rate_init, (e.beta_1, e.beta_2), e.epsilon)
+    nesterov = bool(e.nesterovs_momentum and e.momentum)
+    return optim.SGD(params, e.learning_rate_init, e.momentum, nesterov=nesterov)
+
+
+def lbfgs(estimator: Any, objective: Objective, data: Samples) -> None:
+    """SciPy's L-BFGS on all samples at once, with a compiled value and gradient."""
+    e, model = estimator, objective.model
+    params = [p for p in model.parameters() if p.requires_grad]
+    ends = np.cumsum([p.size for p in params])
+    x, y = map(Tensor, data)
+
+    @jit
+    def loss_and_slope() -> tuple[Tensor, Tensor]:
+        loss = objective(model(x), y)
+        return loss.detach(), concatenate(gradients(loss, params), axis=None)
+
+    def move_to(point: Array) -> None:
+        for p, part in zip(params, np.split(point, ends[:-1]), strict=True):
+            p.data = part.reshape(p.shape)
+
+    def evaluate(point: Array) -> tuple[float, Array]:
+        move_to(point)
+        loss, slope = loss_and_slope()
+        return loss.item(), slope.numpy().astype(np.float64)
+
+    start = np.concatenate([p.numpy() for p in params], axis=None, dtype=np.float64)
+    limits = {"maxiter": e.max_iter, "maxfun": e.max_fun, "gtol": e.tol}
+    with in_mode(model, False), np.errstate(all="ignore"):  # a line search needs one function
+        found = scipy.optimize.minimize(
+            evaluate, start, jac=True, method="L-BFGS-B", options=limits
+        )
+    finite = np.isfinite(found.fun) and np.isfinite(found.x).all()
+    move_to(found.x if finite else start)
+    if not finite:
+        raise _diverged()
+    e.loss_, e.n_iter_, e._optimizer = float(found.fun), int(found.nit), None
+    if found.status:
+        _warn(f"L-BFGS ended after {found.nit} iterations with {found.message!r}")
+
+
+def _diverged() -> ValueError:
+    return ValueError(
+        "The loss or a weight became NaN or infinite. Standardise the data, as StandardScaler "
+        "does, or lower learning_rate_init."
+    )
+
+
+def _warn(cause: str) -> None:
+    message = f"Training has not converged: {cause}. Raise max_iter, or standardise the data."
+    warnings.warn(message, ConvergenceWarning, stacklevel=6)

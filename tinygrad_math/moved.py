@@ -1,0 +1,36 @@
+"""Pickles name modules, and must go on opening. Those that have moved get a stand-in here."""
+
+import pkgutil
+import sys
+from types import ModuleType
+
+from .autodiff import detect_anomaly, mode
+
+_OPS = ("effects", "elementwise", "indexing", "products", "reductions", "shapes")
+_MOVED = {
+    **{f"autodiff.{name}": [f"autodiff.ops.{name}"] for name in _OPS},
+    **{
+        f"autodiff.{name}": [f"autodiff.interface.{name}"]
+        for name in ("copying", "dispatch", "weak")
+    },
+    "autodiff.checking": ["autodiff"],
+    "autodiff.methods": ["autodiff:Tensor"],
+    "autodiff.walk": ["autodiff:Tensor", "autodiff"],
+    "interop._onnx": [],
+    "interop._onnx.export": ["interop"],
+    "viz._backward": ["viz"],
+    "viz._draw": ["viz"],
+}
+
+
+class _StandIn(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        for place in [] if name.startswith("__") else _MOVED[self.__name__.partition(".")[2]]:
+            home = pkgutil.resolve_name(f"{__package__}.{place}")
+            if found := getattr(home, name, None) or getattr(home, name.lstrip("_"), None):
+                return found
+        raise AttributeError(name)
+
+
+sys.modules.update({f"{__package__}.{old}": _StandIn(f"{__package__}.{old}") for old in _MOVED})
+vars(mode)["detect_anomaly"] = detect_anomaly  # a name that has left a module that stayed

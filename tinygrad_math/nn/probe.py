@@ -1,0 +1,283 @@
+"""Measuring a model layer by layer, from the program of its run on one batch."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..autodiff import ops
+from ..autodiff.internal import (
+    Array,
+    Node,
+    Shape,
+    Tape,
+    Tensor,
+    TensorLike,
+    array_of,
+    as_tensor,
+    pull_back,
+    using,
+)
+from ..autodiff.ops import elementwise as e
+from .module import Module
+from .structure import name_of, undisturbed
+
+FLAT = 0.01
+"""A unit is saturated where the slope of its activation is smaller than this."""
+
+_AFFINE = {e.add, e.subtract, e.multiply, e.divide, e.negative, *e.COPIES}
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One step of a model: a call of an innermost module, or the plain ops between such calls."""
+
+    name: str
+    kind: str
+    module: Module | None
+    shape: Shape | None
+    parameters: int
+    sources: tuple[int, ...]
+    """The steps that feed this one, by index. −1 is the input."""
+    sizes: dict[int, int] = field(default_factory=dict, repr=False)
+    """The size of each of its parameters, by id, since steps may share them."""
+    has_matrix: bool = False
+    activation: str | None = None
+    gradient: float | None = None
+    """‖∂L/∂z‖, where z is the output, or the pre-activation if the step ends in an activation."""
+    weight_gradient: float | None = None
+    """‖∂L/∂W‖ over the step's matrices, or over all its parameters if it has no matrix."""
+    dead: float | None = None
+    """The share of units whose output and slope are 0 on every sample."""
+    saturated: float | None = None
+    """The share of (sample, unit) pairs with |φ′| < FLAT, not counting those that are off."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What one run of a model showed."""
+
+    input_shape: Shape
+    layers: list[Layer]
+    outputs: tuple[int, ...]
+    loss: float | None
+
+    def weighted(self) -> list[Layer]:
+        """The steps with a weight matrix, each with the figures of the activation after it."""
+        rows: dict[int, Layer] = {}
+        behind: dict[int, int] = {}  # the latest weighted step that feeds each step
+        for i, layer in enumerate(self.layers):
+            j = behind[i] = max((behind.get(source, -1) for source in layer.sources), default=-1)
+            if layer.has_matrix:
+                rows[i], behind[i] = layer, i
+            elif layer.activation and j in rows and not rows[j].activation:
+                rows[j] = replace(
+                    rows[j], activation=layer.activation, dead=layer.dead, saturated=layer.saturated
+                )
+        return list(rows.values())
+
+
+def norm(*arrays: Array) -> float:
+    """The Euclidean norm of all the elements. It neither overflows nor underflows."""
+    return float(ops.norm(np.concatenate(arrays, axis=None, dtype=np.float64)))
+
+
+def probe(
+    model: Module,
+    x: TensorLike,
+    y: TensorLike | None = None,
+    loss: Callable[..., Any] | None = None,
+) -> Probe:
+    """Run the model, in its present mode, and `loss(output, y)` or `loss(output)` if given."""
+    if not isinstance(model, Module):
+        raise TypeError(f"The model must be an nn.Module, not a {type(model).__name__}.")
+    if y is not None and loss is None:
+        raise ValueError("y is of use only to a loss. Pass one too, such as loss=F.mse_loss.")
+    with undisturbed(model), using(grad=True), np.errstate(all="ignore"):
+        batch = Tensor(as_tensor(x).numpy())
+        if not batch.size:
+            raise ValueError(f"x has shape {batch.shape}, so there is no sample to measure.")
+        run, value = _Run(model, batch), None
+        if loss is not None:
+            output = run.tape.result
+            value = as_tensor(loss(output) if y is None else loss(output, y))
+            run.differentiate(value)
+        layers = [run.measure(i, step) for i, step in enumerate(run.steps)]
+        outputs = tuple(sorted({run.maker[x] for x in run.program.outputs if x in run.maker}))
+        return Probe(batch.shape, layers, outputs, None if value is None else value.item())
+
+
+@dataclass
+class _Step:
+    name: str
+    module: Module | None
+    inputs: list[Node]
+    outputs: list[Node]
+    nodes: list[Node]
+    z: Node | None = None  # the pre-activation, if it ends in an activation
+
+
+class _Run:
+    """A model's program on one batch, cut into steps, with the tensors that its nodes stood for."""
+
+    def __init__(self, model: Module, batch: Tensor) -> None:
+        named = {p: name for name, p in model.named_parameters() if p.dtype.kind == "f"}
+        for leaf in (batch, *named):  # so that frozen layers have gradients too
+            leaf.requires_grad = leaf.dtype.kind == "f"
+        self.tape = tape = Tape()
+        self.leaves = {x: tape.node(x) for x in (batch, *named)}
+        self.input = self.leaves[batch]
+        self.parameters = {self.leaves[p]: name for p, name in named.items()}
+        self.program = tape.record(lambda: model(batch))
+        self.tensors = {
+            node: x for x, node in [*reversed(tape.current.items()), *self.leaves.items()]
+        }
+        self.order = {node: i for i, node in enumerate(self.program.nodes)}
+        self.steps = list(self._steps(model))
+        for step in self.steps:
+            step.z = self._preactivation(step)
+        self.gradients: dict[Node, Array] = {}
+        self.maker = {self.input: -1}  # the step that made each node, of those measured so far
+
+    def _flowing(self, ends: list[Node]) -> list[Node]:
+        """The ops that lead from the batch, a parameter or a random draw to one of the ends."""
+        leading, moved = set(ends), {self.input, *self.parameters}
+        for node in reversed(self.program.nodes):
+            if node in leading:
+                leading.update(node.inputs)
+        for node in self.program.nodes:
+            if node.op and not (node.op.pure and moved.isdisjoint(node.inputs)):
+                moved.add(node)
+        return [x for x in self.program.nodes if x.op and x in leading and x in moved]
+
+    def _steps(self, model: Module) -> Iterator[_Step]:
+        """The calls that call no other module, and between them the stretches of plain ops.
+
+        A module with several matrices of its own is split into layers as plain ops are.
+        """
+        names = {id(module): name for name, module in model.named_modules()}
+        calls, callers = [], set()
+        for call in self.tape.calls:
+            module = call.scope.module
+            innermost = id(module) in names and call.scope not in callers
+            if innermost and sum(p.ndim > 1 for p in module.parameters()) < 2:
+                calls.append(call)
+                callers.update(call.scope.calls())
+        ends = [x for call in calls for x in call.inputs + call.outputs]
+        pending = self._flowing(ends + self.program.outputs)[::-1]
+        for scope, inputs, outputs, end in calls:
+            inside, before = list[Node](), list[Node]()
+            while pending and self.order[pending[-1]] < end:
+                node = pending.pop()
+                (inside if node.scope and scope in node.scope.calls() else before).append(node)
+            yield from self._stretches(before)
+            yield _Step(names[id(scope.module)], scope.module, inputs, outputs, inside)
+        yield from self._stretches(pending[::-1])
+
+    def _stretches(self, nodes: list[Node]) -> Iterator[_Step]:
+        """Plain ops, cut where they take up another matrix, and grouped by what they lead to."""
+        reads = [any(x.ndim > 1 and x in self.parameters for x in node.inputs) for node in nodes]
+        cuts = [i for i, matrix in enumerate(reads) if matrix][1:]
+        for start, end in itertools.pairwise([0, *cuts, len(nodes)]):
+            last: dict[Node, Node] = {}  # for each node, the earliest loose end that it leads to
+            for node in reversed(nodes[start:end]):
+                last.setdefault(node, node)
+                for x in node.inputs:
+                    if x not in last or self.order[last[node]] < self.order[last[x]]:
+                        last[x] = last[node]
+            groups: dict[Node, list[Node]] = {}
+            for node in nodes[start:end]:
+                groups.setdefault(last[node], []).append(node)
+            for result in sorted(groups, key=self.order.__getitem__):
+                yield _Step("", None, [], [result], groups[result])
+
+    def _preactivation(self, step: _Step) -> Node | None:
+        """z, if the step draws nothing and ends in a nonlinear elementwise function of z alone."""
+        if len(step.outputs) != 1 or not all(node.op and node.op.pure for node in step.nodes):
+            return None
+        out, z, bent = step.outputs[0], None, False
+        frontier = {out}
+        fixed: set[Node] = set()  # made of parameters alone, as the slope of a PReLU is
+        for node in step.nodes:
+            if node.shape != out.shape and all(
+                x in self.parameters or x in fixed for x in node.inputs
+            ):
+                fixed.add(node)
+        for node in reversed(step.nodes):
+            if node not in frontier:
+                continue
+            if not (node.op and node.op.elementwise) or node.shape != out.shape:
+                break
+            moving = [x for x in node.inputs if x.requires_grad and x not in self.parameters]
+            bent |= node.op not in _AFFINE
+            frontier = frontier.union(moving) - {node} - fixed
+            if bent and len(frontier) == 1 and (only := next(iter(frontier))).shape == out.shape:
+                z = only
+        return z if out.requires_grad else None
+
+    def differentiate(self, loss: Tensor) -> None:
+        ends = [x for step in self.steps for x in (*step.outputs, step.z)]
+        wanted = [x for x in (*self.parameters, *ends) if x and self.tensors[x].requires_grad]
+        found = pull_back(loss, [self.tensors[x] for x in wanted])
+        self.gradients = dict(zip(wanted, map(array_of, found), strict=True))
+
+    def measure(self, index: int, step: _Step) -> Layer:
+        used = dict.fromkeys([*step.inputs, *(x for node in step.nodes for x in node.inputs)])
+        held = (
+            []
+            if step.module is None
+            else [self.leaves[p] for p in step.module.parameters() if p in self.leaves]
+        )
+        own = [p for p in dict.fromkeys([*held, *used]) if p in self.parameters]
+        matrices, found, z = [p for p in own if p.ndim > 1], self.gradients, step.z
+        name, kind = step.name, type(step.module).__name__
+        if step.module is None:
+            name, kind = _owner([self.parameters[p] for p in own]), _ops(step.nodes)
+        ends = [found[x] for x in (step.outputs if z is None else [z]) if x in found]
+        layer = Layer(
+            name,
+            kind,
+            step.module,
+            step.outputs[0].shape if step.outputs else None,
+            sum(p.size for p in own),
+            tuple(sorted({self.maker[x] for x in used if x in self.maker})),
+            sizes={id(self.tensors[p]): p.size for p in own},
+            has_matrix=bool(matrices),
+            gradient=norm(*ends) if ends else None,
+            weight_gradient=norm(*(found[p] for p in matrices or own)) if own and found else None,
+        )
+        self.maker.update(dict.fromkeys([*step.nodes, *step.outputs], index))
+        if z is None:
+            return layer
+        out = self.tensors[step.outputs[0]]
+        slope = pull_back(out, [self.tensors[z]], np.ones(out.shape))[0].numpy()
+        units = 1 if out.ndim < min(2, self.input.ndim) else math.prod(out.shape[-1:])
+        after = _ops([node for node in step.nodes if self.order[node] > self.order[z]])
+        off = np.reshape((array_of(out) == 0) & (slope == 0), (-1, units))
+        return replace(
+            layer,
+            activation=after if step.module is None else name_of(step.module),
+            dead=float(off.all(axis=0).mean()),
+            saturated=float(((np.abs(slope) < FLAT).reshape(off.shape) & ~off).mean()),
+        )
+
+
+def _owner(paths: list[str]) -> str:
+    """The part that these dotted paths share, or else all of them."""
+    parts = zip(*(path.split(".") for path in paths), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, parts)
+    return ".".join(names[0] for names in shared) or _listed(paths)
+
+
+def _ops(nodes: Sequence[Node]) -> str:
+    shown = [node for node in nodes if node.requires_grad] or nodes
+    return _listed(list(dict.fromkeys(node.op.name for node in shown if node.op)))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} … {names[-1]}"

@@ -1,0 +1,58 @@
+"""Looking into a model without changing it. probe.py adds what a run on a batch shows."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from ..autodiff.internal import MODE, Tensor, generator, set_aside, using
+from .layers import Sequential
+from .module import Module, members
+
+
+def name_of(module: Module) -> str:
+    """The name of an activation's function, or else of the module's class."""
+    return str(getattr(module, "name", type(module).__name__))
+
+
+def acts_as(module: Module, kind: type[Module]) -> bool:
+    """Whether calling the module runs that kind's code, and not a replacement."""
+    own = type(module)
+    inherits = (own.__call__, own.forward) == (kind.__call__, kind.forward)
+    return inherits and "forward" not in vars(module)
+
+
+def in_sequence(module: Module, path: str = "") -> Iterator[tuple[str, Module]]:
+    """The layers of nested Sequentials in turn, with their paths. Any other module is one layer."""
+    if isinstance(module, Sequential) and acts_as(module, Sequential) and len(module):
+        for i, layer in enumerate(module):
+            yield from in_sequence(layer, f"{path}.{i}" if path else str(i))
+    else:
+        yield path, module
+
+
+@contextmanager
+def undisturbed(model: object) -> Iterator[None]:
+    """Undo what a block does to the random streams and, if `model` is a Module, to its state."""
+    for observer in MODE.get().observers:
+        observer.escaped("Drawing or measuring")
+    with ExitStack() as undo, using(observers=()):
+        bits = generator().bit_generator
+        undo.callback(setattr, bits, "state", bits.state)
+        undo.callback(np.random.set_state, np.random.get_state())
+        parts = {id(x): x for _, x in members(model)} if isinstance(model, Module) else {}
+        for x in parts.values():
+            if isinstance(x, Tensor):
+                undo.callback(set_aside(x))
+        for attributes in [vars(x) for x in parts.values() if isinstance(x, Module)]:
+            undo.callback(attributes.update, dict(attributes))
+            undo.callback(attributes.clear)
+            for key, value in attributes.items():
+                if isinstance(value, np.random.Generator | np.random.RandomState):
+                    attributes[key] = copy.deepcopy(value)
+                elif isinstance(value, list | dict | set | np.ndarray):
+                    attributes[key] = copy.copy(value)
+        yield

@@ -1,0 +1,1 @@
+"""Pictures of a computation, op by op: the graph of a tensor, or a program."""

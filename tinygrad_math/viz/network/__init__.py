@@ -1,0 +1,1 @@
+"""Pictures of a model: layer by layer, or neuron by neuron."""

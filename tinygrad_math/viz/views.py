@@ -1,0 +1,101 @@
+"""`draw`: which view a thing gets, and which options that view takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import graphviz
+import numpy as np
+
+from ..autodiff.internal import Program, Tensor, TensorLike, using
+from ..nn import Module, NeuronGraph, Perceptron
+from ..nn.structure import undisturbed
+from .graph.operations import draw_operations
+from .graph.scene import check_options, survey, survey_program
+from .network.layers import draw_layers
+from .network.neurons import draw_neurons
+from .network.units import read
+from .render import FORMATS, write
+
+# The first view of each kind is its default.
+_VIEWS = {
+    Tensor: ("operations",),
+    Program: ("operations",),
+    Perceptron: ("neurons",),
+    NeuronGraph: ("neurons", "layers"),
+    Module: ("layers", "neurons"),
+}
+
+
+def draw(
+    thing: Tensor | Program | Module | Perceptron,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    view: str | None = None,
+    x: TensorLike | None = None,
+    y: TensorLike | None = None,
+    loss: Callable[..., Any] | None = None,
+    gradients: bool | None = None,
+    max_nodes: int | None = None,
+    direction: str | None = None,
+) -> graphviz.Digraph:
+    """Draw a tensor's computation, a recorded program or a network, and change nothing.
+
+    The picture shows itself in a notebook. A `path` that ends in .svg, .png, .pdf or .dot gets it
+    as a file.
+
+    view: a tensor or a program has the "operations" view. A module has "layers" and "neurons",
+        and the latter is the default for a NeuronGraph or a Perceptron.
+    x: one sample, for the neurons' states, or a batch, for the layers' shapes and activity.
+    y, loss: gradients are those of `loss(model(x), y)`. Without a loss they are read from `.grad`.
+    gradients: whether to show them. The neurons view does so only if asked, or given a loss.
+    max_nodes: the most boxes, neurons or rows to draw. The rest are folded away, and counted.
+    direction: "LR" or "TB", for the operations view. By default it suits the graph's shape.
+    """
+    view = _view(thing, view)
+    check_options(max_nodes, direction)
+    if path is not None and Path(path).suffix[1:].lower() not in FORMATS:
+        raise ValueError(
+            f"Cannot tell a format from {str(path)!r}. End the name in .svg, .png, .pdf or .dot; "
+            "for a page that steps through the backward pass, use tm.draw_backward."
+        )
+    if direction is not None and view != "operations":
+        raise ValueError(f"direction= belongs to the operations view, not to the {view} view.")
+    if view == "operations" and any(given is not None for given in (x, y, loss)):
+        kind = "tensor" if isinstance(thing, Tensor) else "program"
+        raise ValueError(f"A {kind} is already computed: x=, y= and loss= are for drawing a model.")
+    if (loss is not None and x is None) or (y is not None and loss is None):
+        raise ValueError("Gradients come from loss(model(x), y): y= needs loss=, which needs x=.")
+    if gradients is None:
+        gradients = view != "neurons" or loss is not None
+    with undisturbed(None), using(grad=True), np.errstate(all="ignore"):
+        if isinstance(thing, Tensor):
+            picture = draw_operations(survey(thing, gradients, max_nodes), direction)
+        elif isinstance(thing, Program):
+            picture = draw_operations(survey_program(thing, max_nodes), direction)
+        elif isinstance(thing, Module) and view == "layers":
+            picture = draw_layers(thing, x, y, loss, gradients, max_nodes)
+        else:
+            picture = draw_neurons(read(thing, x, y, loss, gradients), max_nodes)
+    if path is not None:
+        write(picture, Path(path))
+    return picture
+
+
+def _view(thing: object, view: str | None) -> str:
+    views = next((views for kind, views in _VIEWS.items() if isinstance(thing, kind)), None)
+    if views is None:
+        raise TypeError(
+            f"draw takes a Tensor, a Program, a Module or a Perceptron, not a "
+            f"{type(thing).__name__}. To see a function, draw its result, as in "
+            "tm.draw(f(tm.Tensor(1.0, requires_grad=True))), or its program, tm.record(f, 1.0)."
+        )
+    if view not in (None, *views):
+        raise ValueError(
+            f"A {type(thing).__name__} has the view {' or '.join(map(repr, views))}, not {view!r}."
+            + (" For a model's operations, draw its output." if view == "operations" else "")
+        )
+    return view or views[0]
