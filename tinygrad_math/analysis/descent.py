@@ -9,18 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import (
-    Array,
-    Tensor,
-    TensorLike,
-    ancestors,
-    as_tensor,
-    flatten,
-    gradients,
-    unflatten,
-    using,
-)
-from ..autodiff.ops.shapes import concatenate
+from ..autodiff import Tensor, concatenate, gradients
+from ..autodiff.internal import Array, TensorLike, ancestors, as_tensor, flatten, unflatten, using
 from ..nn.module import Module
 from ..nn.structure import undisturbed
 

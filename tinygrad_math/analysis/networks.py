@@ -8,8 +8,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, TensorLike, as_float, no_grad
-from ..autodiff.transforms import jacobian
+from ..autodiff import Tensor, jacobian, no_grad
+from ..autodiff.internal import Array, TensorLike, as_float
 from ..nn.module import Module
 from ..nn.structure import undisturbed
 from .prover.intervals import INF, ceiling

@@ -24,22 +24,16 @@ from .mode import (
     Scope,
     Stateful,
     collector_paused,
-    no_grad,
     observing,
+    setting,
     user_frame,
     using,
 )
-from .op import Op
 from .ops.effects import check, drawing_from, generator, require, uniform
 from .ops.registry import composite, compute, primitive
-from .program.listing import type_of
-from .program.node import Node, State
-from .program.passes import first_difference, pruned, simplified
-from .program.program import Program
-from .program.tape import Call, Impure, Tape, record_pure
 from .sparse import dense
 from .tensor import Tensor, TensorLike, as_tensor, tick, wrap
-from .transforms.derivatives import gradients, local_derivatives, pull_back
+from .transforms.derivatives import local_derivatives, pull_back
 
 array_of: Callable[[Tensor], Any] = attrgetter("_data")
 """The tensor's own array, or NumPy scalar."""
@@ -79,9 +73,9 @@ def without_graph(array: Any, needed_one: bool) -> Tensor:
     return result
 
 
-def scope_of(x: Tensor | Node) -> Scope | None:
-    """The module call that made an inner node."""
-    return None if x.op is None else x.scope if isinstance(x, Node) else x._scope
+def scope_of(x: Any) -> Scope | None:
+    """The module call that made an inner node, of a tensor's graph or of a program."""
+    return None if x.op is None else x._scope if isinstance(x, Tensor) else x.scope
 
 
 def set_aside(x: Tensor) -> Callable[[], None]:

@@ -93,20 +93,25 @@ SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
 @contextmanager
+def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    """Run a block, in this thread, with the variable set."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
 def using(
     grad: bool | None = None,
     transform: bool | None = None,
     observers: tuple[Observer, ...] | None = None,
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Run a block with some of the mode's switches changed."""
     now = MODE.get()
     grad = now.grad if grad is None else grad
     transform = now.transform if transform is None else transform
-    token = MODE.set(Mode(grad, transform, now.observers if observers is None else observers))
-    try:
-        yield
-    finally:
-        MODE.reset(token)
+    return setting(MODE, Mode(grad, transform, now.observers if observers is None else observers))
 
 
 def observing(observer: Observer) -> AbstractContextManager[None]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Op
+from ..autodiff import Op
 from ..autodiff.ops.elementwise import cast
 from .values import Value
 

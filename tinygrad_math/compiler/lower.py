@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, Node, Op, Program, Shape, check
+from ..autodiff import Op
+from ..autodiff.internal import Array, Shape, check
 from ..autodiff.ops import elementwise as e
 from ..autodiff.ops import indexing, products, reductions, shapes
+from ..autodiff.program import Node, Program
 from .expressions import C_TYPES, can_fuse
 from .values import Kind, Value, View
 

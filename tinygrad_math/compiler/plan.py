@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tape, check_same_function, trial, using
+from ..autodiff.internal import Array, check_same_function, trial, using
+from ..autodiff.program import Tape
 from .backends.c import build
 from .backends.c.kernels import Kernels, Segment
 from .backends.numpy import numpy_call

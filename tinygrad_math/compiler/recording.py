@@ -6,20 +6,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..autodiff import Tensor
 from ..autodiff.internal import (
     Fields,
-    Tape,
-    Tensor,
     Weak,
     array_of,
     collector_paused,
-    first_difference,
     leaves_of,
     mapped,
     needs_grad,
-    simplified,
     without_graph,
 )
+from ..autodiff.program import Tape, first_difference, simplified
 from .guards.arguments import Arguments
 from .guards.source import Guards
 from .guards.watch import Watcher

@@ -9,18 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..autodiff.internal import (
-    Fields,
-    Node,
-    State,
-    Tensor,
-    array_of,
-    flatten,
-    set_array,
-    tick,
-    unflatten,
-    wrap,
-)
+from ..autodiff.internal import Fields, Tensor, array_of, flatten, set_array, tick, unflatten, wrap
+from ..autodiff.program import Node, State
 from .guards.source import Guards
 from .memory import aligned
 from .plan import Plan

@@ -10,8 +10,9 @@ from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from ..autodiff.internal import Node, Program, Shape, State
+from ..autodiff.internal import Shape
 from ..autodiff.ops import elementwise, indexing
+from ..autodiff.program import Node, Program, State
 from .lower import Lowering, copy_of
 from .values import Value, View, squeezed
 

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..autodiff.internal import Array, Op, Shape
+from ..autodiff import Op
+from ..autodiff.internal import Array, Shape
 
 Kind: TypeAlias = Literal["source", "map", "reduce", "product", "pieces", "check", "call"]
 """A source is an input or a constant. A map is elementwise. `pieces` are copied or added into parts

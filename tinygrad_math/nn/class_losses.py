@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..autodiff import Op, Tensor, log, maximum, where
 from ..autodiff.internal import (
     MODE,
     Array,
-    Op,
-    Tensor,
     TensorLike,
     array_of,
     as_float,
@@ -26,7 +25,6 @@ from ..autodiff.internal import (
     masked,
     require,
 )
-from ..autodiff.ops.elementwise import log, maximum, where
 from ..autodiff.ops.reductions import largest, log_softmax, total
 from .arguments import number
 from .losses import check_order, check_reduction, reduced, require_probabilities

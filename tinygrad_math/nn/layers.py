@@ -9,8 +9,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from ..autodiff.internal import Tensor, TensorLike, as_float, uniform
-from ..autodiff.ops.elementwise import exp, relu, square, where
+from ..autodiff import Tensor, exp, relu, square, where
+from ..autodiff.internal import TensorLike, as_float, uniform
 from ..autodiff.ops.products import linear
 from .activation_modules import ActivationLike, as_activation
 from .arguments import as_input, count, flag, number

@@ -10,18 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import (
-    Array,
-    Tensor,
-    TensorLike,
-    as_float,
-    as_tensor,
-    composite,
-    compute,
-    require,
-)
+from ..autodiff import Tensor, norm
+from ..autodiff.internal import Array, TensorLike, as_float, as_tensor, composite, compute, require
 from ..autodiff.ops import elementwise as e
-from ..autodiff.ops.reductions import norm
 from .arguments import number
 from .frames import check_columns, check_rows, columns_of
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ..autodiff.internal import Array, Tensor, TensorLike, as_tensor, require
-from ..autodiff.ops.elementwise import isnan, where
+from ..autodiff import Tensor, isnan, where
+from ..autodiff.internal import Array, TensorLike, as_tensor, require
 from .class_losses import class_targets
 from .losses import check_order, paired
 

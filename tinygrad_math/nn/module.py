@@ -10,20 +10,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..autodiff import Tensor, no_grad
 from ..autodiff.internal import (
     MODE,
     SCOPE,
     Array,
     Scope,
     Stateful,
-    Tensor,
     TensorLike,
     array_of,
     as_tensor,
     conformed,
     is_data,
     mark_changed,
-    no_grad,
     set_array,
 )
 from .arguments import flag

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ..autodiff.internal import Tensor, TensorLike, array_of, as_tensor, no_grad
-from ..autodiff.ops.shapes import stack
+from ..autodiff import Tensor, no_grad, stack
+from ..autodiff.internal import TensorLike, array_of, as_tensor
 from .activation_modules import Activation, ActivationLike, PReLU, as_activation
 from .frames import check_columns
 from .layers import Linear, Sequential

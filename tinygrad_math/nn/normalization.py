@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..autodiff.internal import Shape, Tensor, TensorLike, array_of, as_float, as_tensor, no_grad
-from ..autodiff.ops.elementwise import sqrt, square
+from ..autodiff import Tensor, no_grad, sqrt, square
+from ..autodiff.internal import Shape, TensorLike, array_of, as_float, as_tensor
 from ..autodiff.ops.shapes import shaped
 from .arguments import as_input, check_finite, count, number
 from .frames import columns_of

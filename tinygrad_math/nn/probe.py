@@ -10,20 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff import ops
-from ..autodiff.internal import (
-    Array,
-    Node,
-    Shape,
-    Tape,
-    Tensor,
-    TensorLike,
-    array_of,
-    as_tensor,
-    pull_back,
-    using,
-)
+from ..autodiff import Tensor, ops
+from ..autodiff.internal import Array, Shape, TensorLike, array_of, as_tensor, pull_back, using
 from ..autodiff.ops import elementwise as e
+from ..autodiff.program import Node, Tape
 from .module import Module
 from .structure import name_of, undisturbed
 

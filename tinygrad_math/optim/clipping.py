@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..autodiff.internal import Tensor
-from ..autodiff.ops.elementwise import minimum, sqrt, square
+from ..autodiff import Tensor, minimum, sqrt, square
 from .optimizer import checked, distinct_leaves
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, TensorLike, as_float, as_tensor, no_grad
-from ..autodiff.transforms import value_and_grad
+from ..autodiff import Tensor, no_grad, value_and_grad
+from ..autodiff.internal import Array, TensorLike, as_float, as_tensor
 from .optimizer import Rate, checked, checked_count, checked_rate
 
 _STATIONARY = 1e-6

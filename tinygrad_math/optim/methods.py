@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..autodiff.internal import Tensor
+from ..autodiff import Tensor
 from .optimizer import Optimizer, Rate, checked
 
 

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from ..autodiff import Tensor
 from ..autodiff.internal import (
     MODE,
     Stateful,
-    Tensor,
     as_number,
     conformed,
     grad_array,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, generator, set_array
+from ..autodiff.internal import Array, Tensor, drawing_from, generator, set_array
 from ..nn import Module
 from ..nn.frames import Columns
 from ..nn.module import fitted_columns, matched, members, set_fitted_columns, state_of
@@ -127,12 +127,8 @@ def _rebuild(header: Mapping[str, Any] | None, weights: dict[str, Array]) -> Mod
             "tm.save did not write it, so it records no architecture. Build the model, and fill it "
             "with tm.load(path, into=model)."
         )
-    stream = generator().bit_generator
-    before = stream.state
-    try:
+    with drawing_from(np.random.default_rng(0)):  # the initial weights that it draws are never used
         model = architecture.build(header["architecture"], dict(weights))
-    finally:
-        stream.state = before  # the initial weights that it drew are never used
     if architecture.difference(header["architecture"], architecture.describe(model)) or (
         state_of(model).keys() != weights.keys()
     ):

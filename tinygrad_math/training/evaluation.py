@@ -6,8 +6,8 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from ..autodiff.internal import Tensor, as_tensor, no_grad
-from ..autodiff.ops.shapes import concatenate
+from ..autodiff import Tensor, concatenate, no_grad
+from ..autodiff.internal import as_tensor
 from ..nn import Module
 from ..nn import functional as F
 from ..nn.module import in_mode

@@ -6,7 +6,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..autodiff.internal import Observer, Op, Shape, Tensor, observing
+from ..autodiff import Op, Tensor
+from ..autodiff.internal import Observer, Shape, observing
 
 Measure: TypeAlias = Callable[[Any, Tensor], Any]
 """A loss or a metric: a function of (prediction, target)."""

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, primitive
-from ..autodiff.ops.shapes import concatenate
+from ..autodiff import Tensor, concatenate
+from ..autodiff.internal import Array, primitive
 from .data import Samples
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, TensorLike, as_tensor, gradients, no_grad, using
+from ..autodiff import Tensor, gradients, no_grad
+from ..autodiff.internal import Array, TensorLike, as_tensor, using
 from ..nn.activation_modules import ActivationLike, as_activation
 from ..nn.structure import name_of, undisturbed
 from .figure import axes, legend, plain

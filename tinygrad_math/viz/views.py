@@ -10,7 +10,8 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from ..autodiff.internal import Program, Tensor, TensorLike, using
+from ..autodiff.internal import Tensor, TensorLike, using
+from ..autodiff.program import Program
 from ..nn import Module, NeuronGraph, Perceptron
 from ..nn.structure import undisturbed
 from .graph.operations import draw_operations

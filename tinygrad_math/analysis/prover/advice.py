@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...autodiff.internal import no_grad
-from ...autodiff.transforms import grad
+from ...autodiff import grad, no_grad
 from ..findings import listed, number, stretch
 from .algebra import derivative
 from .expressions import ZERO, enclose

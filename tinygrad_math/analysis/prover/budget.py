@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
+
+from ...autodiff.internal import setting
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -21,14 +23,9 @@ class Budget:
     def __init__(self, amount: float) -> None:
         self.left, self.reserved = amount, 0.0
 
-    @contextmanager
-    def question(self) -> Iterator[None]:
+    def question(self) -> AbstractContextManager[None]:
         self.reserved = self.left / 2
-        token = _current.set(self)
-        try:
-            yield
-        finally:
-            _current.reset(token)
+        return setting(_current, self)
 
 
 _current: ContextVar[Budget | None] = ContextVar("budget", default=None)
@@ -45,18 +42,13 @@ def spend(amount: float) -> None:
 _memory: ContextVar[dict[Any, Any] | None] = ContextVar("memory", default=None)
 
 
-@contextmanager
-def remembering(memory: dict[Any, Any]) -> Iterator[None]:
+def remembering(memory: dict[Any, Any]) -> AbstractContextManager[None]:
     """Keep the results of `remembered` functions in `memory`.
 
     A remembered result costs no work. So each analysis has a memory of its own, or else how far it
     got would depend on what had been analysed before it.
     """
-    token = _memory.set(memory)
-    try:
-        yield
-    finally:
-        _memory.reset(token)
+    return setting(_memory, memory)
 
 
 def remembered(f: _F) -> _F:

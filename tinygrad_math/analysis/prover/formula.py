@@ -15,22 +15,19 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ...autodiff.internal import (
-    Array,
+from ...autodiff import Op, Tensor
+from ...autodiff.internal import Array, array_of, as_tensor
+from ...autodiff.ops import effects
+from ...autodiff.ops import elementwise as ops
+from ...autodiff.program import (
     Impure,
     Node,
-    Op,
     Program,
-    Tensor,
-    array_of,
-    as_tensor,
     first_difference,
     pruned,
     record_pure,
     simplified,
 )
-from ...autodiff.ops import effects
-from ...autodiff.ops import elementwise as ops
 from .expressions import ONE, ZERO, Expr, OutOfReach, call, exact
 
 MAX_OPS = 200

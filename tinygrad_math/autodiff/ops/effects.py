@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..interface.arrays import Shape
+from ..mode import setting
 from ..tensor import Tensor
 from .registry import primitive
 
@@ -38,14 +39,9 @@ def generator() -> np.random.Generator:
     return _stream
 
 
-@contextmanager
-def drawing_from(stream: np.random.Generator) -> Iterator[None]:
+def drawing_from(stream: np.random.Generator) -> AbstractContextManager[None]:
     """Run a block, in this thread, on another random stream. The library's own is untouched."""
-    token = _borrowed.set(stream)
-    try:
-        yield
-    finally:
-        _borrowed.reset(token)
+    return setting(_borrowed, stream)
 
 
 _uniform = primitive(

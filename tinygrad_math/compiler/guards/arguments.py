@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ...autodiff import Tensor
 from ...autodiff.internal import (
     Fields,
-    Tensor,
     Weak,
     array_of,
     as_input,

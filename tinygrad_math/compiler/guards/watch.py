@@ -26,7 +26,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...autodiff.internal import MODE, PACKAGE, PLAIN, Op, Stateful, Tensor, generator, same
+from ...autodiff import Op, Tensor
+from ...autodiff.internal import MODE, PACKAGE, PLAIN, Stateful, generator, same
 from .arguments import Arguments, items_of
 from .inspection import (
     CONTAINERS,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...autodiff.internal import Node, Program, first_difference
+from ...autodiff.program import Node, Program, first_difference
 
 
 class Symbolic(NamedTuple):

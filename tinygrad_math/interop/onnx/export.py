@@ -9,13 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...autodiff.internal import (
-    Array,
-    TensorLike,
-    as_tensor,
-    drawing_from,
-    no_grad,
-)
+from ...autodiff import no_grad
+from ...autodiff.internal import Array, TensorLike, as_tensor, drawing_from
 from ...nn import Module, Sequential
 from ...nn.module import in_mode, state_of
 from ...training.storage import write_whole

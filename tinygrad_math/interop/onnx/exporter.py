@@ -12,20 +12,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ...autodiff.internal import (
-    Array,
-    Impure,
-    Node,
-    Program,
-    Tensor,
-    as_tensor,
-    check_same_function,
-    leaves_of,
-    pruned,
-    record_pure,
-    simplified,
-    trial,
-)
+from ...autodiff.internal import Array, Tensor, as_tensor, check_same_function, leaves_of, trial
+from ...autodiff.program import Impure, Node, Program, pruned, record_pure, simplified
 from .rules import is_known
 from .translate import EVALUATE, translate
 

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 
-from ...autodiff.internal import Node
+from ...autodiff.program import Node
 from .batch import Recordings, Symbolic
 
 _PREDICATES = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "IsNaN")

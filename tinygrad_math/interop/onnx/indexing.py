@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...autodiff.internal import Node
 from ...autodiff.ops.indexing import ARRAY, Key
+from ...autodiff.program import Node
 from .batch import refuse_batch
 from .graph import Value
 

@@ -13,9 +13,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...autodiff.internal import Node, Op
+from ...autodiff import Op
 from ...autodiff.ops import bundles, indexing, reductions, shapes, special
 from ...autodiff.ops import elementwise as e
+from ...autodiff.program import Node
 from .graph import Value
 from .indexing import index, scatter
 

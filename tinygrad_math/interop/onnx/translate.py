@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...autodiff.internal import Node, Program, Tensor, array_of
+from ...autodiff.internal import Tensor, array_of
+from ...autodiff.program import Node, Program
 from .batch import Recordings, Symbolic, refuse_batch
 from .graph import Graph, Value, element_type
 from .rules import RULES, by_name, is_known, widened

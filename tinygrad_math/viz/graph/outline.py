@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...autodiff.internal import Node, Tensor, array_of
+from ...autodiff.internal import Tensor, array_of
+from ...autodiff.program import Node
 
 Vertex: TypeAlias = Tensor | Node
 """A node of a tensor's graph or of a program. Both have an op, inputs, args and a shape."""
@@ -100,11 +101,11 @@ def _choose(inner: list[Vertex], trouble: list[Vertex], ops: int, boxes: int) ->
     """The nodes to draw: the output, the trouble, and ops from each end in turn, with leaves."""
     root, room = inner[-1], boxes - 1
     apart = set(trouble) - {root}  # each may cut a fold in two
-    ends: Iterator[Vertex] = itertools.chain.from_iterable(zip(reversed(inner), inner, strict=True))
+    ends = itertools.chain.from_iterable(zip(reversed(inner), inner, strict=True))
     kept: set[Vertex] = set()
-    wanted: list[Vertex] = [root, *trouble, *itertools.islice(ends, ops)]
-    for node in dict.fromkeys(wanted):
-        leaves = [x for x in dict.fromkeys(node.inputs) if x.op is None and x not in kept]
+    for node in dict.fromkeys([root, *trouble, *itertools.islice(ends, ops)]):
+        operands: Sequence[Vertex] = node.inputs
+        leaves = [x for x in dict.fromkeys(operands) if x.op is None and x not in kept]
         room -= 2 if node in apart else 1
         if len(leaves) > min(room, 6):
             room -= 1

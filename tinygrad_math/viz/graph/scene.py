@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...autodiff import Tensor
 from ...autodiff.internal import (
-    Program,
     Scope,
-    Tensor,
     ancestors,
     array_of,
     changed_inputs,
@@ -19,6 +18,7 @@ from ...autodiff.internal import (
     pull_back,
     scope_of,
 )
+from ...autodiff.program import Program
 from ...nn import Module, Parameter
 from ...nn.module import members
 from . import notation

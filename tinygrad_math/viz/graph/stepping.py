@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from ...autodiff import Tensor
 from ...autodiff.internal import (
     Observer,
-    Tensor,
     ancestors,
     dense,
     observing,

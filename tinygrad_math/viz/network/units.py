@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ...autodiff import Tensor, no_grad
 from ...autodiff.internal import (
     Array,
-    Tensor,
     TensorLike,
     array_of,
     as_tensor,
     collector_paused,
-    no_grad,
     pull_back,
     using,
 )
