@@ -14,7 +14,7 @@ import numpy as np
 
 from . import checks, ops
 from .mode import MODE, using
-from .sparse import Sparse, add, dense, with_zeros_of
+from .sparse import Sparse, add, dense
 from .tensor import Tensor, TensorLike, as_tensor
 
 
@@ -55,7 +55,11 @@ def backpropagate(
     mode = MODE.get()
     symbolic = create_graph or bool(mode.tapes)
     wanted = depending_on(targets, nodes)
-    found = {y: as_tensor(seed) if symbolic else getattr(seed, "_data", seed).copy()}
+    if symbolic:
+        seed = as_tensor(seed)
+    elif isinstance(seed, Tensor):
+        seed = seed._data.copy()
+    found = {y: seed}
 
     with using(grad=create_graph, observers=mode.tapes), np.errstate(all="ignore"):
         for node in reversed(nodes):  # all its readers came before it, so its gradient is complete
@@ -68,7 +72,7 @@ def backpropagate(
                 x = node.inputs[i]
                 part = unbroadcast(part, x)
                 found[x] = add(found[x], part) if x in found else part  # one part for each use
-        found = {x: dense(g) for x, g in found.items()}
+        found |= {x: g.dense() for x, g in found.items() if isinstance(g, Sparse)}
 
     for observer in mode.observers:
         observer.differentiated({x: g for x, g in found.items() if x in targets})
@@ -81,7 +85,7 @@ def chain_rule(
     """The position of each wanted input, with g · ∂node/∂input.
 
     Some rules return a `Sparse` gradient, which knows where it is exactly zero (see sparse.py).
-    `add`, `dense` and `with_zeros_of` are there for those, and do nothing special to the rest.
+    `add` and `dense` are there for those, and do nothing special to the rest.
     """
     op, inputs = node.op, node.inputs
     if op is None or wanted.isdisjoint(inputs):
@@ -99,7 +103,7 @@ def chain_rule(
         if x not in wanted or (all_parts or rules)[i] is None:
             continue
         part = all_parts[i] if all_parts else rules[i](*arguments, **node.args)
-        yield i, with_zeros_of(g, part, node)
+        yield i, g.carried_to(part, node) if isinstance(g, Sparse) else part
 
 
 def unbroadcast(part: Any, x: Tensor) -> Any:
@@ -108,7 +112,7 @@ def unbroadcast(part: Any, x: Tensor) -> Any:
         return part.fitted_to(x, unbroadcast)
     if part.shape != x._data.shape:
         part = ops.shapes.sum_to(part, x.shape)
-    return part if part.dtype == x._data.dtype else part.astype(x.dtype)
+    return part if part.dtype is x._data.dtype else part.astype(x.dtype)
 
 
 def ancestors(y: Tensor, since: int | None = None) -> tuple[list[Tensor], set[Tensor]]:
@@ -117,8 +121,7 @@ def ancestors(y: Tensor, since: int | None = None) -> tuple[list[Tensor], set[Te
     A node stamped before `since` counts as a leaf. Nothing recurses, so depth has no limit.
     """
     nodes, leaves, pending = set(), set(), [y]
-    while pending:
-        x = pending.pop()
+    for x in pending:  # which grows as the loop runs
         if x.op is None or (since is not None and x._stamp < since):
             leaves.add(x)
         elif x not in nodes:

@@ -66,10 +66,13 @@ def _static(op: Op, key: str, value: Any) -> Any:
     return value.item() if value._weak and not value.ndim else value.numpy()
 
 
-def isolated_forward(op: Op, values: Sequence[Any], args: Mapping[str, Any]) -> Any:
-    """The forward, with no graph, no warnings, and no observer seeing what it does inside."""
+def evaluate(op: Op, values: Sequence[Any], args: Mapping[str, Any]) -> Any:
+    """The forward, with no graph, no warnings, and no observer seeing what it does inside.
+
+    Several outputs are packed into one value, for one node.
+    """
     with using(grad=False, observers=()), np.errstate(all="ignore"):
-        if op.built_in:
+        if op.built_in and op.outputs == 1:
             return op.forward(*values, **args)
         wanted = op.shape and op.shape(*(x.shape for x in values), **args)
         result = op.forward(*map(_read_only, values), **args)
@@ -84,7 +87,7 @@ def isolated_forward(op: Op, values: Sequence[Any], args: Mapping[str, Any]) -> 
             f"{op.name}: the forward gave the shape {', '.join(map(str, shapes))}, but the shape "
             f"rule {wanted}. Correct one of them."
         )
-    return arrays if op.outputs > 1 else arrays[0]
+    return ops.bundles.pack(arrays) if op.outputs > 1 else arrays[0]
 
 
 def _read_only(value: Any) -> Any:
@@ -175,7 +178,7 @@ def trial(op: Op, like: Sequence[Any], args: Any) -> tuple[list[Array], list[Arr
                 np.asarray(n > 1 if x.dtype == bool else n).astype(x.dtype)
                 for n, x in zip(numbers, like, strict=True)
             ]
-            return inputs, ops.bundles.arrays_in(op.evaluate(inputs, args))
+            return inputs, ops.bundles.arrays_in(evaluate(op, inputs, args))
     return [np.zeros(x.shape, x.dtype) for x in like], []
 
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .backward import ancestors, unbroadcast
-from .checks import check_same_function, trial
+from .checks import check_same_function, evaluate, trial
 from .interface.arrays import Array, Shape, masked, to_array
 from .interface.conversions import conformed
 from .interface.operands import as_float
@@ -59,6 +59,15 @@ def changed_inputs(nodes: Iterable[Tensor]) -> set[Tensor]:
 def grad_array(x: Tensor) -> Any:
     """The array of `x.grad` without a copy, or None."""
     return x._grad._data if isinstance(x._grad, Tensor) else x._grad
+
+
+def clear_grads(tensors: Iterable[Tensor]) -> None:
+    """Set each `.grad` to None. Unlike the other functions here, this tells any tape."""
+    observed = MODE.get().observers
+    for x in tensors:
+        if observed:
+            x.grad = None
+        x._grad = None
 
 
 def needs_grad(x: Tensor) -> bool | None:

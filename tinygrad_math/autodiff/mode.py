@@ -92,14 +92,17 @@ MODE = ContextVar("mode", default=Mode(True, False, ()))  # noqa: B039 (never mu
 SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
-@contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    """Run a block, in this thread, with the variable set."""
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class setting(AbstractContextManager[None]):
+    """Runs a block, in this thread, with a variable set. A generator would take thrice as long."""
+
+    def __init__(self, variable: ContextVar[Any], value: Any) -> None:
+        self.variable, self.value = variable, value
+
+    def __enter__(self) -> None:
+        self.token = self.variable.set(self.value)
+
+    def __exit__(self, *_: object) -> None:
+        self.variable.reset(self.token)
 
 
 def using(

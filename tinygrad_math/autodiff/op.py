@@ -64,38 +64,35 @@ class Op:
             self.gradients = tuple(self.gradients)
         checks.check_record(self)
 
-    def __call__(self, /, *operands: TensorLike, **args: Any) -> Tensor:
+    def __call__(self, /, *inputs: TensorLike, **args: Any) -> Tensor:
         """Compute the result, and link it to its inputs if a gradient must flow back to them."""
-        inputs = as_operands(operands)  # numbers, lists and arrays become tensors
-        if not self.built_in or (self.ufunc and (args or len(inputs) != self.ufunc.nin)):
-            args = checks.checked_call(self, inputs, args)
         values = []
         needs_grad: bool | None = False
         for x in inputs:
+            if not isinstance(x, Tensor) or x._weak:  # such as a number, a list or an array
+                return self(*as_operands(inputs), **args)
             values.append(x._data)
             if not needs_grad and x._needs_grad is not False:
                 needs_grad = x._needs_grad
-        out = wrap(self.evaluate(values, args))
+        if not self.built_in or (self.ufunc and (args or len(inputs) != self.ufunc.nin)):
+            args = checks.checked_call(self, inputs, args)
 
         mode = MODE.get()
-        if mode.grad and self.gradients is not None and out._data.dtype.kind not in "biu":
-            out._needs_grad = needs_grad  # booleans and integers never do
-            if needs_grad:
+        try:
+            if self.built_in and self.outputs == 1 and not mode.observers:
+                out = wrap(self.forward(*values, **args) if args else self.forward(*values))
+            else:
+                out = wrap(checks.evaluate(self, values, args))  # the forward too, with checks
+        except ValueError as error:
+            raise checks.explained(self, values, args, error) from None
+
+        if needs_grad is not False and mode.grad and self.gradients is not None:
+            out._needs_grad = out._data.dtype.kind not in "biu" and needs_grad  # integers never do
+            if out._needs_grad:
                 out.op, out.inputs, out.args, out._scope = self, inputs, args, SCOPE.get()
         for observer in mode.observers:
             observer.applied(self, inputs, args, out)
         return out if self.outputs == 1 else ops.bundles.unpack(out)
-
-    def evaluate(self, values: Sequence[Any], args: Mapping[str, Any]) -> Any:
-        """The forward, on bare arrays. Several outputs are packed into one value, for one node."""
-        try:
-            if self.built_in and not MODE.get().observers:
-                result = self.forward(*values, **args)
-            else:
-                result = checks.isolated_forward(self, values, args)
-        except ValueError as error:
-            raise checks.explained(self, values, args, error) from None
-        return result if self.outputs == 1 else ops.bundles.pack(result)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"

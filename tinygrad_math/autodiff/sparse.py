@@ -36,6 +36,10 @@ class Sparse:
         """As a gradient of x, which the op may have broadcast."""
         return self
 
+    def carried_to(self, part: Any, node: Tensor) -> Any:
+        """The `part` that a rule of the node made of this gradient, with the zeros that follow."""
+        return part
+
 
 class Masked(Sparse):
     """Zero where `mask` is false. The mask travels upstream through elementwise ops."""
@@ -58,6 +62,13 @@ class Masked(Sparse):
             spread = ops.registry.compute(ops.shapes.broadcast, mask, shape=self.value.shape)
             mask = ops.shapes.sum_to(spread, x.shape) != 0
         return Masked(value, mask)
+
+    def carried_to(self, part: Any, node: Tensor) -> Any:
+        if isinstance(part, Masked):
+            return only_where(self.mask & part.mask, part.value)
+        if part is self.value:
+            return self
+        return only_where(self.mask, part) if part.shape == node.shape else part
 
 
 class Scattered(Sparse):
@@ -87,17 +98,6 @@ class Scattered(Sparse):
 def only_where(mask: Any, g: Any) -> Masked:
     """g where the mask is true, and exactly 0 elsewhere, even if g is NaN there."""
     return Masked(masked(g, mask), mask)
-
-
-def with_zeros_of(g: Any, part: Any, node: Tensor) -> Any:
-    """What a rule of the node made of g, zero wherever g is masked."""
-    if type(g) is not Masked:
-        return part
-    if type(part) is Masked:
-        return only_where(g.mask & part.mask, part.value)
-    if part is g.value:
-        return g
-    return only_where(g.mask, part) if part.shape == node.shape else part
 
 
 def add(a: Any, b: Any) -> Any:

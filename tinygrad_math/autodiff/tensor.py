@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -70,21 +70,12 @@ class Tensor(Methods):
         value = to_array(data if source is None else source._data, dtype)
         if requires_grad and dtype is None and value.dtype.kind != "f":
             value = value.astype(np.float64)
-        self._become_leaf(value if value.ndim else value[()])
+        wrap(value if value.ndim else value[()], self)
         self.name = name
         for observer in MODE.get().observers:
             observer.created(self, source)
         if requires_grad:
             self.requires_grad = True
-
-    def _become_leaf(self, value: Any) -> Self:
-        self._data = value
-        self.op = self.name = self._grad = None
-        self.inputs = ()
-        self.args = NO_ARGS
-        self._needs_grad = False
-        self._stamp = tick()
-        return self
 
     # Each operator applies an op, and so makes a node.
 
@@ -114,8 +105,6 @@ class Tensor(Methods):
 
         A non-scalar needs `grad`, the gradient of some scalar with respect to it.
         """
-        from .backward import backward  # not at the top, since that file imports this one
-
         backward(self, grad)
 
     def detach(self) -> Tensor:
@@ -180,11 +169,21 @@ class Tensor(Methods):
         self._stamp = tick()
 
 
-def wrap(value: Any) -> Tensor:
+def wrap(value: Any, blank: Tensor | None = None) -> Tensor:
     """A leaf that takes over the array `value`, with no copy, no check and no word to observers."""
-    return object.__new__(Tensor)._become_leaf(value)
+    x = object.__new__(Tensor) if blank is None else blank
+    x._data = value
+    x.op = x.name = x._grad = None
+    x.inputs = ()
+    x.args = NO_ARGS
+    x._needs_grad = False
+    x._stamp = tick()
+    return x
 
 
 def as_tensor(data: TensorLike) -> Tensor:
     """`data` itself if it is a tensor, else a tensor that copies it."""
     return data if isinstance(data, Tensor) else Tensor(data)
+
+
+from .backward import backward  # noqa: E402 (it is built on Tensor, so it comes last)

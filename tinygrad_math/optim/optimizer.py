@@ -14,6 +14,7 @@ from ..autodiff.internal import (
     MODE,
     Stateful,
     as_number,
+    clear_grads,
     conformed,
     grad_array,
     primitive,
@@ -114,8 +115,7 @@ class Optimizer(Stateful):
 
     def zero_grad(self) -> None:
         """Set every parameter's `.grad` to None."""
-        for p in self.params:
-            p.grad = None
+        clear_grads(self.params)
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""

@@ -6,7 +6,6 @@ that is given another array has left its pack, and the next step packs them all 
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -24,12 +23,17 @@ _FLUSH_EVERY = 32
 Update: TypeAlias = Callable[..., tuple[Any, ...]]
 
 
+def _cut(vector: Array, tensors: Sequence[Tensor]) -> list[Array]:
+    """Adjacent views of the vector, in the tensors' shapes."""
+    parts = np.split(vector, np.cumsum([x.size for x in tensors[:-1]], dtype=int))
+    return [part.reshape(x.shape) for part, x in zip(parts, tensors, strict=True)]
+
+
 def _join(tensors: Sequence[Tensor]) -> Array:
     """A vector of the tensors' values, of which each then holds its own part."""
     vector: Array = np.concatenate([array_of(x) for x in tensors], axis=None)
-    ends = itertools.accumulate(x.size for x in tensors)
-    for x, end in zip(tensors, ends, strict=True):
-        set_array(x, vector[end - x.size : end].reshape(x.shape))
+    for x, part in zip(tensors, _cut(vector, tensors), strict=True):
+        set_array(x, part)
     return vector
 
 
@@ -53,23 +57,26 @@ class Pack:
 
     def __init__(self, rows: Mapping[int, Sequence[Tensor]], lag: float) -> None:
         """By its position in the optimizer, each parameter and then its state."""
-        self.lag, self.positions = lag, list(rows)
+        self.lag = lag
         self.tensors = [x for row in rows.values() for x in row]
         vectors = [_join(column) for column in zip(*rows.values(), strict=True)]
         self.arrays = [array_of(x) for x in self.tensors]
-        self.gradient = np.empty_like(vectors[0])
+        gradient = np.empty_like(vectors[0])
+        self.parts = list(zip(rows, _cut(gradient, [row[0] for row in rows.values()]), strict=True))
         self.blocks = [
-            [vector[start : start + _BLOCK] for vector in (self.gradient, *vectors)]
-            for start in range(0, len(self.gradient), _BLOCK)
+            [vector[start : start + _BLOCK] for vector in (gradient, *vectors)]
+            for start in range(0, len(gradient), _BLOCK)
         ]
 
     def apply(self, update: Update, lr: float, t: float, grads: Sequence[Any]) -> None:
         t -= self.lag
-        np.concatenate([grads[i] for i in self.positions], axis=None, out=self.gradient)
+        for i, part in self.parts:
+            part[...] = grads[i]
         mark_changed(self.tensors)
         for g, *held in self.blocks:
             for old, new in zip(held, update(lr, t, g, *held), strict=True):
-                old[...] = new
+                if new is not old:
+                    old[...] = new
             if t % _FLUSH_EVERY == 0 and g.dtype != np.float16:
                 for state in held[1:]:
                     state[abs(state) < np.finfo(g.dtype).tiny] = 0

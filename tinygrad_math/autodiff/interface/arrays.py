@@ -53,7 +53,7 @@ def add_up(x: Any, axis: Shape, keepdims: bool = False) -> Any:
     """Σ x over the axes. float16 is summed in float32, since it cannot count past 2048."""
     if x.dtype.char == "e":
         return _sum(x, axis, np.float32, keepdims=keepdims).astype(x.dtype)
-    return _sum(x, axis, keepdims=keepdims)
+    return _sum(x, axis, None, None, keepdims)  # by position, which is quicker
 
 
 def masked(x: Any, mask: Any) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+from .. import tensor as nodes
 from ..mode import MODE
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def reduce(tensor: Any) -> tuple[Any, ...]:
 
 
 def _restore(kind: type[Tensor], data: Any, fields: dict[str, Any]) -> Tensor:
-    tensor = kind.__new__(kind)._become_leaf(data.copy())
+    tensor = nodes.wrap(data.copy(), kind.__new__(kind))
     tensor._scope = None
     for name, value in fields.items():
         setattr(tensor, name, value)

@@ -14,11 +14,6 @@ _NUMBERS = (float, int)
 
 def as_operands(operands: tuple[TensorLike, ...]) -> tuple[Tensor, ...]:
     """Tensors for all operands. A number or a list takes the float dtype of the others."""
-    for x in operands:
-        if not isinstance(x, Tensor) or x._weak:
-            break
-    else:
-        return operands
     if len(operands) == 2:  # by far the commonest case: a float tensor and a Python number
         a, b = operands
         number, x = (a, b) if type(a) in _NUMBERS else (b, a)

@@ -102,8 +102,8 @@ def as_input(argument: Any) -> Tensor | None:
 
 
 def as_number(tensor: Tensor) -> Any:
-    """A 0-d tensor for use in formulas: a Python number, or under a tape its stand-in."""
-    return Weak(tensor) if MODE.get().tapes else tensor._data.item()
+    """A 0-d float tensor for use in formulas: a Python number, or under a tape its stand-in."""
+    return Weak(tensor) if MODE.get().tapes else float(tensor._data)
 
 
 def set_number(tensor: Tensor, number: Any) -> None:

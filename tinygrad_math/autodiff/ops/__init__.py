@@ -5,6 +5,7 @@ A name in a family's `__all__` is public, here and as `tm.name`.
 
 from typing import TYPE_CHECKING
 
+from .. import tensor  # first, since it needs the ops only once it is used
 from . import bundles, effects, elementwise, indexing, products, reductions, registry, shapes
 from .effects import *
 from .elementwise import *

@@ -173,9 +173,7 @@ tan = _op("tan", np.tan, lambda g, out, x: g * (1 + out * out), c="tan{f}({0})",
 arctan = _op("arctan", np.arctan, lambda g, out, x: g / (1 + x * x), c="atan{f}({0})", onnx="Atan")
 sinh = _op("sinh", np.sinh, lambda g, out, x: g * np.cosh(x), c="sinh{f}({0})", onnx="Sinh")
 cosh = _op("cosh", np.cosh, lambda g, out, x: g * np.sinh(x), c="cosh{f}({0})", onnx="Cosh")
-tanh = _op(
-    "tanh", np.tanh, lambda g, out, x: g * (1 - out * out), c="tanh_{bits}({0})", onnx="Tanh"
-)
+tanh = _op("tanh", np.tanh, lambda g, out, x: g * (1 - out**2), c="tanh_{bits}({0})", onnx="Tanh")
 erf = _op("erf", lambda x: special.erf(_floating(x)), _erf_rule, c="erf_{bits}({0})")
 sigmoid = _op("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), c="sigmoid_{bits}({0})")
 softplus = _op(

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..interface.arrays import Shape
+from ..interface.arrays import Shape, add_up
 from ..interface.operands import as_operands
 from ..tensor import Tensor, TensorLike
 from .elementwise import broadcast_shape, multiply
-from .reductions import total
-from .registry import composite, compute, primitive, spelled
+from .registry import composite, primitive, spelled
 from .shapes import broadcast_to, shaped, sum_to
 
 __all__ = ["dot", "einsum", "matmul", "outer"]
@@ -37,11 +36,15 @@ def _product(a: Any, b: Any) -> Any:
 
 
 def _left_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
+    if a.ndim == b.ndim == 2:
+        return _product(g, b.T)
     g, left, right = as_matrices(g, a, b)
     return shaped(sum_to(_product(g, right.swapaxes(-1, -2)), left.shape), a.shape)
 
 
 def _right_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
+    if a.ndim == b.ndim == 2:
+        return _product(a.T, g)
     g, left, right = as_matrices(g, a, b)
     if right.ndim == 2:  # one product in place of a sum of many
         g, left = _rows(g), _rows(left)
@@ -54,7 +57,7 @@ def _rows(x: Any) -> Any:
 
 def _affine(x: Any, weight: Any, *bias: Any) -> Any:
     out = _product(x, weight.T)
-    if bias and bias[0].dtype != out.dtype:
+    if bias and bias[0].dtype is not out.dtype:
         return out + bias[0]
     if bias:
         out += bias[0]
@@ -62,7 +65,7 @@ def _affine(x: Any, weight: Any, *bias: Any) -> Any:
 
 
 def _bias_rule(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
-    return compute(total, _rows(g), axis=(0,), keepdims=False)
+    return _rows(g).sum(0) if isinstance(g, Tensor) else add_up(_rows(g), (0,))
 
 
 def _matmul_shape(a: Shape, b: Shape) -> Shape:

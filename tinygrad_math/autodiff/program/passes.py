@@ -62,7 +62,7 @@ class _Simplifier:
         elif op and op.pure and all(x in self.values for x in inputs):
             if (folds := self.folds(node)) or op.built_in:
                 self.values[node] = np.asarray(
-                    op.evaluate([self.values[x] for x in inputs], node.args)
+                    checks.evaluate(op, [self.values[x] for x in inputs], node.args)
                 )
             if folds:
                 node.op, node.inputs, node.args, node.value = None, (), {}, self.values[node]

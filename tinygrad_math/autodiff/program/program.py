@@ -13,6 +13,7 @@ from ..interface.tree import flatten, is_plain, leaves_of, mapped, same
 from ..interface.weak import as_input
 from ..mode import MODE, using
 from ..ops.bundles import output
+from ..ops.elementwise import detach
 from ..tensor import Tensor
 from .listing import listing
 from .node import Node, State
@@ -136,7 +137,7 @@ def _keeps_gradients(program: Program, values: Mapping[Node, Tensor]) -> bool:
     """
     needing = [node for node, x in values.items() if x.requires_grad]
     trains = any(state.new_value and state.tensor.requires_grad for state in program.state)
-    stops = any(node.no_grad for node in program.nodes)
+    stops = any(node.no_grad and node.op is not detach for node in program.nodes)
     differs = trains or (stops and not all(node.requires_grad for node in needing))
     return not (MODE.get().grad and differs)
 

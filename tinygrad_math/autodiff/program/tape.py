@@ -13,7 +13,7 @@ from ..interface.weak import as_input
 from ..mode import MODE, SCOPE, Observer, Scope, observing, user_line, using
 from ..op import Op
 from ..ops import elementwise
-from ..tensor import NO_ARGS, Tensor
+from ..tensor import NO_ARGS, Tensor, wrap
 from .node import Node, State
 from .program import Program
 
@@ -129,13 +129,11 @@ class Tape(Observer):
     def created(self, tensor: Tensor, source: Tensor | None) -> None:
         if source is None:
             self._add(tensor).value = np.array(tensor._data)
-        elif source.dtype == tensor.dtype:
-            self.applied(elementwise.detach, [source], NO_ARGS, tensor)
+        elif source._weak:  # a number became an operand, which stops no gradient
+            self.applied(elementwise.cast, [source], {"dtype": tensor.dtype}, tensor)
         else:
-            cast = self._add(
-                tensor, elementwise.cast, (self.node(source),), {"dtype": tensor.dtype}
-            )
-            cast.no_grad = True
+            self.applied(elementwise.detach, [source], NO_ARGS, detached := wrap(source._data))
+            self.applied(elementwise.cast, [detached], {"dtype": tensor.dtype}, tensor)
 
     def applied(
         self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...autodiff.internal import Array, using
+from ...autodiff.internal import Array, evaluate, using
 from ...autodiff.ops import elementwise, reductions
 from ..schedule import Loop, Step
 from ..values import Value, View
@@ -43,7 +43,7 @@ def numpy_call(step: Step, array: Callable[[View], Array]) -> Callable[[], Any]:
 def _run_users_op(value: Value, inputs: list[Array], out: Array) -> None:
     assert value.op is not None
     with using(transform=True):  # a compiled function that it calls runs inline
-        result = value.op.evaluate([x.copy() for x in inputs], value.args)  # it may keep them
+        result = evaluate(value.op, [x.copy() for x in inputs], value.args)  # it may keep them
     if (result.shape, result.dtype) != (out.shape, out.dtype):
         raise ValueError(
             f"{value.op.name} gave {result.dtype} of shape {result.shape}, but {out.dtype} of "

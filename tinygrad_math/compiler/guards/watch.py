@@ -26,8 +26,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...autodiff import Op, Tensor
-from ...autodiff.internal import MODE, PACKAGE, PLAIN, Stateful, generator, same
+from ...autodiff import Tensor
+from ...autodiff.internal import MODE, PACKAGE, PLAIN, Stateful, evaluate, generator, same
 from .arguments import Arguments, items_of
 from .inspection import (
     CONTAINERS,
@@ -46,7 +46,6 @@ from .inspection import (
 from .source import Guards
 
 _ENGINE = (PACKAGE + "autodiff" + os.sep, PACKAGE + "compiler" + os.sep)
-_EVALUATE = Op.evaluate.__code__
 _ABSENT = object()
 
 
@@ -123,7 +122,7 @@ class Watcher:
             self._check_streams(count=False)
         elif event != "call" or self.inside_effect:
             return
-        elif code is _EVALUATE and not frame.f_locals["self"].pure:
+        elif code is evaluate.__code__ and not frame.f_locals["op"].pure:
             self.inside_effect = frame  # it runs on every replay, so it may draw freely
             self._check_streams()
         elif not code.co_filename.startswith(_ENGINE):
