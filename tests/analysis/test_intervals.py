@@ -121,7 +121,8 @@ def test_exact_results_stay_exact():
 def test_every_elementwise_primitive_has_a_rule_or_is_meant_not_to():
     ops = {op for op in vars(elementwise).values() if isinstance(op, tm.Op)}
     assert ops <= set(BUILT_IN.values())
-    assert {op.name for op in ops - set(RULES)} == {"isnan", "isfinite", "copy", "detach", "clip"}
+    unread = {op.name for op in ops - set(RULES) if not op.expansion}
+    assert unread == {"isnan", "isfinite", "copy", "detach"}
 
 
 def test_algebra_keeps_the_value():

@@ -156,3 +156,32 @@ def test_the_checker_does_not_pass_a_function_that_ignores_its_argument():
     with tm.no_grad():
         tm.check_gradients(slopes(cube), w)
     assert w.grad is None and w.tolist() == [1, 2]
+
+
+def test_a_shape_rule_refuses_inputs_and_is_held_to_the_forward():
+    def halved(shape):
+        if shape[0] % 2:
+            raise ValueError("pairs needs an even length")
+        return (shape[0] // 2,)
+
+    pairs = tm.Op("pairs", lambda x: x[::2] + x[1::2], None, shape=halved)
+    assert pairs([1, 2, 3, 4]).tolist() == [3, 7]
+    with pytest.raises(ValueError, match="needs an even length"):
+        pairs([1, 2, 3])
+    with pytest.raises(ValueError, match=r"gave the shape \(4,\), but the shape rule \(2,\)"):
+        tm.Op("whole", lambda x: x, None, shape=halved)([1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"c": "{0}"}, "needs elementwise=True"),
+        ({"expansion": abs, "pure": False}, "need pure=True"),
+        ({"onnx": np.abs}, "onnx= takes text"),
+        ({"shape": (3,)}, "shape= takes a function"),
+        ({"outputs": 0}, "1 or more"),
+    ],
+)
+def test_a_record_that_makes_no_sense_is_refused(fields, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        tm.Op("odd", np.abs, None, **fields)
