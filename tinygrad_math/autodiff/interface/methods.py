@@ -181,6 +181,10 @@ class Methods(Conversions):
         """The hyperbolic tangent."""
         return ops.tanh(self)
 
+    def arcsinh(self) -> Tensor:
+        """The inverse hyperbolic sine."""
+        return ops.arcsinh(self)
+
     def erf(self) -> Tensor:
         """The error function."""
         return ops.erf(self)

@@ -22,6 +22,7 @@ from .registry import compute, primitive, spelled
 
 __all__ = [
     "abs",
+    "arcsinh",
     "arctan",
     "clip",
     "cos",
@@ -163,6 +164,13 @@ def _erf_rule(g: Any, out: Any, x: Any) -> Any:
     return g * (2 / math.sqrt(math.pi) * np.exp(-(x * x)))
 
 
+def _arcsinh_in_logs(x: Tensor) -> Tensor:
+    """ln(x + √(x² + 1)), arranged so that it neither cancels near 0 nor overflows far from it."""
+    size = abs(_floating(x))
+    near = log1p(size + size**2 / (1 + sqrt(1 + size**2)))
+    return sign(x) * where(size < 1, near, log(size) + log1p(sqrt(1 + size**-2)))
+
+
 exp = _op("exp", np.exp, lambda g, out, x: g * out, c="exp_{bits}({0})", onnx="Exp")
 expm1 = _op("expm1", np.expm1, lambda g, out, x: g * np.exp(x), c="expm1_{bits}({0})")
 log = _op("log", np.log, lambda g, out, x: g / x, c="log_{bits}({0})", onnx="Log")
@@ -174,6 +182,14 @@ arctan = _op("arctan", np.arctan, lambda g, out, x: g / (1 + x * x), c="atan{f}(
 sinh = _op("sinh", np.sinh, lambda g, out, x: g * np.cosh(x), c="sinh{f}({0})", onnx="Sinh")
 cosh = _op("cosh", np.cosh, lambda g, out, x: g * np.sinh(x), c="cosh{f}({0})", onnx="Cosh")
 tanh = _op("tanh", np.tanh, lambda g, out, x: g * (1 - out**2), c="tanh_{bits}({0})", onnx="Tanh")
+arcsinh = _op(
+    "arcsinh",
+    np.arcsinh,
+    lambda g, out, x: g / np.cosh(out),
+    c="asinh{f}({0})",
+    onnx="Asinh",
+    expansion=_arcsinh_in_logs,
+)
 erf = _op("erf", lambda x: special.erf(_floating(x)), _erf_rule, c="erf_{bits}({0})")
 sigmoid = _op("sigmoid", _sigmoid, lambda g, out, x: g * (out * (1 - out)), c="sigmoid_{bits}({0})")
 softplus = _op(
