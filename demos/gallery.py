@@ -95,6 +95,9 @@ def graphs(quick):
     train(residual, x, y, lr=0.05, epochs=1 if quick else 3)
     yield "residual", residual, batch
 
+    noisy = nn.Sequential(nn.Linear(3, 2), nn.Dropout(0.2))
+    yield "program", tm.record(noisy, tm.Tensor(np.ones((8, 3), np.float32), name="x")), {}
+
 
 def train(model, x, y, lr, epochs, **options):
     adam = optim.Adam(model.parameters(), lr=lr)

@@ -81,7 +81,7 @@ class Optimizer(Stateful):
         self.params = distinct_leaves(params)
         if not self.params:
             raise ValueError("The optimizer was given no parameters. Pass model.parameters().")
-        self._steps, self._rate = Tensor(0.0), Tensor(0.0)
+        self._steps, self._rate = Tensor(0.0, name="steps"), Tensor(0.0, name="lr")
         # For each parameter, the steps that it sat out for want of a gradient; None if none.
         self._missed: tuple[Tensor | None, ...] = (None,) * len(self.params)
         self._names: tuple[str, ...] = ()
