@@ -91,12 +91,13 @@ ONE = [((2, 3),), ((),), ((0, 2),)]
 TWO = [((2, 3), (2, 3)), ((2, 1), (3,)), ((), (3,)), ((), ()), ((0, 2), (1, 2))]
 CUBE = ((2, 3, 2),)
 
-for name in "exp expm1 square abs sign sin cos tan arctan sinh cosh tanh arcsinh".split():  # noqa: SIM905
+for name in "exp expm1 square abs sign sin cos tan arctan sinh cosh tanh".split():  # noqa: SIM905
     add(name, calling(name), *ONE)
 for name in ["erf", "sigmoid", "relu", "softplus", "step", "copy", "isnan", "isfinite"]:
     add(name, calling(name), *ONE)
 for name in ["log", "log1p", "sqrt"]:
     add(name, calling(name), *ONE, positive=True)
+add("arcsinh", calling("arcsinh"), *ONE)
 add("negative", applying(operator.neg), *ONE)
 add("astype", calling("astype", "float64"), *ONE)
 add("numbers", lambda m, x: (1 - 0.1 * x) / 3 + 2 / x, *ONE)

@@ -31,11 +31,11 @@ def backward(y: Tensor, grad: TensorLike | None) -> None:
     found = backpropagate(y, seed, nodes, {x for x in leaves if x._needs_grad}, keep_all=True)
     for node in nodes:
         node._grad = found.pop(node, None)
-    for leaf, g in found.items():
+    for leaf, g in found.items():  # a leaf accumulates: leaf.grad += g
         if isinstance(g, Tensor):  # a tape is recording, and sees only what goes through `.grad`
             leaf.grad = g if leaf.grad is None else leaf.grad + g
         else:
-            leaf._grad = g if leaf._grad is None else g + getattr(leaf._grad, "_data", leaf._grad)
+            leaf._grad = g if leaf._grad is None else _array(leaf._grad) + g
 
 
 def backpropagate(
@@ -49,23 +49,22 @@ def backpropagate(
 ) -> dict[Tensor, Any]:
     """The gradients of the targets, and with `keep_all` of the inner `nodes` on the way to them.
 
-    `seed` is the gradient of y. Normally the rules run on bare arrays. A `symbolic` pass gives
-    them tensors, so that it is a graph itself, to be differentiated again or recorded by a tape.
+    `seed` is the gradient of y. Normally the rules run on bare arrays. With `create_graph` they get
+    tensors, so their arithmetic makes nodes, and each gradient can be differentiated in its turn.
     """
     mode = MODE.get()
-    symbolic = create_graph or bool(mode.tapes)
+    symbolic = create_graph or bool(mode.tapes)  # a tape, too, sees only arithmetic on tensors
     wanted = depending_on(targets, nodes)
-    if symbolic:
-        seed = as_tensor(seed)
-    elif isinstance(seed, Tensor):
-        seed = seed._data.copy()
-    found = {y: seed}
+    found = {y: as_tensor(seed) if symbolic else _array(seed)}  # each node's gradient so far
 
+    # Other observers are told of each part below, and not of the ops inside the rules.
     with using(grad=create_graph, observers=mode.tapes), np.errstate(all="ignore"):
-        for node in reversed(nodes):  # all its readers came before it, so its gradient is complete
-            g = found.get(node) if keep_all or node in targets else found.pop(node, None)
-            if g is None:
+        for node in reversed(nodes):
+            # Every op that used this node has been visited already, so its gradient is complete.
+            if (g := found.get(node)) is None:
                 continue
+            if not (keep_all or node in targets):
+                del found[node]  # to free its memory
             for i, part in chain_rule(node, g, wanted, symbolic):
                 for observer in mode.observers:
                     observer.passed(node, i, g, part)
@@ -85,7 +84,7 @@ def chain_rule(
     """The position of each wanted input, with g · ∂node/∂input.
 
     Some rules return a `Sparse` gradient, which knows where it is exactly zero (see sparse.py).
-    `add` and `dense` are there for those, and do nothing special to the rest.
+    `add`, `dense` and `carried_to` are there for those, and change nothing for the rest.
     """
     op, inputs = node.op, node.inputs
     if op is None or wanted.isdisjoint(inputs):
@@ -98,12 +97,16 @@ def chain_rule(
         arguments.append(x if symbolic else x._data)
 
     rules: Any = op.gradients if op.built_in else checks.checked_rules(node, wanted)
-    all_parts = rules(*arguments, **node.args) if callable(rules) else None  # one rule for all
+    joint = rules(*arguments, **node.args) if callable(rules) else None  # one rule for all inputs
     for i, x in enumerate(inputs):
-        if x not in wanted or (all_parts or rules)[i] is None:
+        if x not in wanted:
             continue
-        part = all_parts[i] if all_parts else rules[i](*arguments, **node.args)
-        yield i, g.carried_to(part, node) if isinstance(g, Sparse) else part
+        if joint is not None:
+            part = joint[i]
+        else:
+            part = None if rules[i] is None else rules[i](*arguments, **node.args)
+        if part is not None:
+            yield i, g.carried_to(part, node) if isinstance(g, Sparse) else part
 
 
 def unbroadcast(part: Any, x: Tensor) -> Any:
@@ -132,11 +135,11 @@ def ancestors(y: Tensor, since: int | None = None) -> tuple[list[Tensor], set[Te
 
 def depending_on(targets: Iterable[Tensor], nodes: Sequence[Tensor]) -> set[Tensor]:
     """The targets and the nodes computed from them. No other gradient is worth finding."""
-    found = set(targets)
+    reached = set(targets)
     for node in nodes:
-        if not found.isdisjoint(node.inputs):
-            found.add(node)
-    return found
+        if not reached.isdisjoint(node.inputs):
+            reached.add(node)
+    return reached
 
 
 def seed_for(y: Tensor, grad: TensorLike | None) -> Any:
@@ -152,3 +155,7 @@ def seed_for(y: Tensor, grad: TensorLike | None) -> Any:
     if seed.shape != y.shape:
         raise ValueError(f"grad has shape {seed.shape}, but must have the output's, {y.shape}.")
     return seed
+
+
+def _array(x: Any) -> Any:
+    return x._data.copy() if isinstance(x, Tensor) else x

@@ -17,7 +17,7 @@ from . import ops
 from .interface.arrays import Array, Shape, to_array
 from .mode import using
 from .sparse import dense
-from .tensor import Tensor, as_tensor
+from .tensor import LOST, Tensor, as_tensor
 
 if TYPE_CHECKING:
     from .op import Op
@@ -200,7 +200,7 @@ def check_same_function(op: Op, form: str, wanted: Array, got: Array) -> None:
 
 def refuse_lost_graphs(leaves: Iterable[Tensor]) -> None:
     for x in leaves:
-        if x._needs_grad is None:
+        if x._needs_grad is LOST:
             raise RuntimeError(
                 "Cannot differentiate through the result of a compiled function or of this "
                 "program, which keeps no graph. Call backward inside the function, use tm.grad on "

@@ -32,7 +32,7 @@ from .mode import (
 from .ops.effects import check, drawing_from, generator, require, uniform
 from .ops.registry import composite, compute, primitive
 from .sparse import dense
-from .tensor import Tensor, TensorLike, as_tensor, tick, wrap
+from .tensor import LOST, Tensor, TensorLike, as_tensor, tick, wrap
 from .transforms.derivatives import local_derivatives, pull_back
 
 array_of: Callable[[Tensor], Any] = attrgetter("_data")
@@ -78,7 +78,7 @@ def needs_grad(x: Tensor) -> bool | None:
 def without_graph(array: Any, needed_one: bool) -> Tensor:
     """A result of `jit`, which raises when it is differentiated if it `needed_one`."""
     result = wrap(array)
-    result._needs_grad = None if needed_one else False
+    result._needs_grad = LOST if needed_one else False
     return result
 
 

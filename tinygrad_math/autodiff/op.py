@@ -1,6 +1,6 @@
 """Op: all that is known about one primitive, and the one place where a node is made.
 
-This is the second of the three core files. The built-in ops are in ops/, and read like this:
+This is the second of the three core files. The built-in ops are in ops/, and amount to this:
 
     Op("multiply", operator.mul, [lambda g, out, a, b: g * b, lambda g, out, a, b: g * a])
 """
@@ -16,9 +16,11 @@ import numpy as np
 from . import checks, ops
 from .interface.operands import as_operands
 from .mode import MODE, SCOPE
-from .tensor import Tensor, TensorLike, wrap
+from .tensor import LOST, Tensor, TensorLike, wrap
 
 Rule: TypeAlias = Callable[..., Any]
+
+_WHOLE = "biu"  # NumPy's kinds of booleans and integers, which have no gradient
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +41,7 @@ class Op:
     all their results, or None for an op that is not differentiable."""
     _: KW_ONLY
     elementwise: bool = False
-    """Its inputs broadcast, and its rules may leave that to be undone."""
+    """Each element of the result comes from the same element of each broadcast input."""
     pure: bool = True
     """False if it draws random numbers or has an effect, so that `jit` runs it on every call."""
     outputs: int = 1
@@ -57,7 +59,7 @@ class Op:
 
     # These are set for the package's own ops. A user's op is run with checks around it.
     built_in: bool = field(default=False, init=False)
-    ufunc: np.ufunc | None = field(default=None, init=False)
+    ufunc: np.ufunc | None = field(default=None, init=False)  # NumPy's function that spells it
 
     def __post_init__(self) -> None:
         if self.gradients is not None and not callable(self.gradients):
@@ -67,28 +69,30 @@ class Op:
     def __call__(self, /, *inputs: TensorLike, **args: Any) -> Tensor:
         """Compute the result, and link it to its inputs if a gradient must flow back to them."""
         values = []
-        needs_grad: bool | None = False
+        needs_grad: bool | None = False  # True if any input does, and else LOST if any is
         for x in inputs:
-            if not isinstance(x, Tensor) or x._weak:  # such as a number, a list or an array
+            # Numbers, lists and arrays become tensors first. A weak tensor stands in for a number.
+            if not isinstance(x, Tensor) or x._weak:
                 return self(*as_operands(inputs), **args)
             values.append(x._data)
-            if not needs_grad and x._needs_grad is not False:
+            if x._needs_grad or (x._needs_grad is LOST and not needs_grad):
                 needs_grad = x._needs_grad
         if not self.built_in or (self.ufunc and (args or len(inputs) != self.ufunc.nin)):
-            args = checks.checked_call(self, inputs, args)
+            args = checks.checked_call(self, inputs, args)  # it refuses a wrong number of inputs
 
         mode = MODE.get()
         try:
-            if self.built_in and self.outputs == 1 and not mode.observers:
-                out = wrap(self.forward(*values, **args) if args else self.forward(*values))
+            if self.built_in and self.outputs == 1 and not mode.observers:  # the usual case
+                out = wrap(self.forward(*values, **args))
             else:
                 out = wrap(checks.evaluate(self, values, args))  # the forward too, with checks
         except ValueError as error:
             raise checks.explained(self, values, args, error) from None
 
-        if needs_grad is not False and mode.grad and self.gradients is not None:
-            out._needs_grad = out._data.dtype.kind not in "biu" and needs_grad  # integers never do
-            if out._needs_grad:
+        differentiable = mode.grad and self.gradients is not None
+        if differentiable and needs_grad is not False and out._data.dtype.kind not in _WHOLE:
+            out._needs_grad = needs_grad
+            if needs_grad:
                 out.op, out.inputs, out.args, out._scope = self, inputs, args, SCOPE.get()
         for observer in mode.observers:
             observer.applied(self, inputs, args, out)

@@ -28,6 +28,10 @@ tick = itertools.count().__next__
 """The next stamp. A tensor is stamped when it is made or assigned to, so sorting by stamp puts
 each node after its inputs, and an input with a later stamp has changed since it was used."""
 
+LOST = None
+"""In `_needs_grad`, marks a result of `jit`, and all that is made from it. It depends on tensors
+that need a gradient but has no graph back to them, so `backward` raises instead of giving 0."""
+
 NO_ARGS: Mapping[str, Any] = {}
 
 
@@ -39,7 +43,8 @@ class Tensor(Methods):
     """
 
     # The base, in interface/, adds what any array has: shape, item, exp, sum, reshape and so on.
-    # The loops over `observers` tell tapes what is happening. Most of the time there are none.
+    # Skip the loops over `observers` at first. They report to whatever is watching, such as the
+    # tape that records a program, and most of the time nothing is.
 
     __slots__ = (
         *("op", "inputs", "args", "name", "_data", "_grad", "_needs_grad", "_stamp"),
@@ -51,8 +56,8 @@ class Tensor(Methods):
     args: Mapping[str, Any]
     name: str | None
     _data: Any  # an array, or a NumPy scalar, whose arithmetic is ten times as fast
-    _grad: Any  # None, a Tensor, or a borrowed array that `grad` copies when it is first read
-    _needs_grad: bool | None  # None: it would, but it comes from `jit`, which keeps no graph
+    _grad: Any  # None, a Tensor, or an array from `backward`, which `grad` copies when first read
+    _needs_grad: bool | None  # or LOST
     _stamp: int
     _scope: Scope | None  # the module call that made an inner node, for pictures
     _line: str  # the user's line that made it, set by `detect_anomaly`
@@ -70,7 +75,7 @@ class Tensor(Methods):
         value = to_array(data if source is None else source._data, dtype)
         if requires_grad and dtype is None and value.dtype.kind != "f":
             value = value.astype(np.float64)
-        wrap(value if value.ndim else value[()], self)
+        wrap(value if value.ndim else value[()], self)  # this sets the fields
         self.name = name
         for observer in MODE.get().observers:
             observer.created(self, source)
@@ -117,10 +122,10 @@ class Tensor(Methods):
         return bool(self._needs_grad)
 
     @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        if self.op is not None and not wanted:
+    def requires_grad(self, on: bool) -> None:
+        if self.op is not None and not on:
             raise RuntimeError("Only a leaf can stop requiring a gradient. Use t.detach().")
-        if wanted and self.dtype.kind != "f":
+        if on and self.dtype.kind != "f":
             raise TypeError(
                 f"A tensor of {self.dtype} cannot have a gradient. Make it a float one, as "
                 "Tensor(data, requires_grad=True) does when no dtype is given."
@@ -128,9 +133,9 @@ class Tensor(Methods):
         for observer in MODE.get().observers:
             observer.setting_requires_grad(self)
         if self.op is None:
-            if wanted and not self._needs_grad:
-                self._stamp = tick()  # earlier graphs kept only some of the paths from here
-            self._needs_grad = bool(wanted)
+            if on and not self._needs_grad:
+                self._stamp = tick()  # older graphs lack paths to it, so they must be refused
+            self._needs_grad = bool(on)
 
     @property
     def grad(self) -> Tensor | None:
@@ -170,7 +175,7 @@ class Tensor(Methods):
 
 
 def wrap(value: Any, blank: Tensor | None = None) -> Tensor:
-    """A leaf that takes over the array `value`, with no copy, no check and no word to observers."""
+    """A leaf that takes over the array `value`, uncopied and unchecked: a new one, or `blank`."""
     x = object.__new__(Tensor) if blank is None else blank
     x._data = value
     x.op = x.name = x._grad = None

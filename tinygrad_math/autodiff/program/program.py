@@ -14,7 +14,7 @@ from ..interface.weak import as_input
 from ..mode import MODE, using
 from ..ops.bundles import output
 from ..ops.elementwise import detach
-from ..tensor import Tensor
+from ..tensor import LOST, Tensor
 from .listing import listing
 from .node import Node, State
 
@@ -147,7 +147,7 @@ def _returned(leaf: Any, values: Mapping[Node, Tensor], differentiable: bool) ->
         return copy.deepcopy(leaf)
     result = values[leaf].copy() if differentiable else values[leaf].detach()
     if not differentiable and result.dtype.kind == "f":
-        result._needs_grad = None  # differentiating it raises, as for a result of `jit`
+        result._needs_grad = LOST
     return result
 
 
