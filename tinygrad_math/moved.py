@@ -4,14 +4,14 @@ import pkgutil
 import sys
 from types import ModuleType
 
-from .autodiff import detect_anomaly, mode
+from .autodiff import detect_anomaly, mode, transforms
 
 _OPS = ("effects", "elementwise", "indexing", "products", "reductions", "shapes")
 _MOVED = {
     **{f"autodiff.{name}": [f"autodiff.ops.{name}"] for name in _OPS},
     **{
         f"autodiff.{name}": [f"autodiff.interface.{name}"]
-        for name in ("copying", "dispatch", "weak")
+        for name in ("arrays", "copying", "dispatch", "tree", "weak")
     },
     "autodiff.checking": ["autodiff"],
     "autodiff.methods": ["autodiff:Tensor"],
@@ -33,4 +33,7 @@ class _StandIn(ModuleType):
 
 
 sys.modules.update({f"{__package__}.{old}": _StandIn(f"{__package__}.{old}") for old in _MOVED})
-vars(mode)["detect_anomaly"] = detect_anomaly  # a name that has left a module that stayed
+
+# Names that have left a module that stayed. A derivative that cloudpickle saved uses the last two.
+vars(mode)["detect_anomaly"] = detect_anomaly
+vars(transforms).update({x: vars(transforms.derivatives)[x] for x in ("_positions", "_vjp_of")})

@@ -121,7 +121,7 @@ def test_exact_results_stay_exact():
 def test_every_elementwise_primitive_has_a_rule_or_is_meant_not_to():
     ops = {op for op in vars(elementwise).values() if isinstance(op, tm.Op)}
     assert ops <= set(BUILT_IN.values())
-    unread = {op.name for op in ops - set(RULES) if not op.expansion}
+    unread = {op.name for op in ops - set(RULES) if not op.expansion_rule}
     assert unread == {"isnan", "isfinite", "copy", "detach"}
 
 

@@ -179,6 +179,10 @@ def test_a_shape_rule_refuses_inputs_and_is_held_to_the_forward():
         ({"expansion": abs, "pure": False}, "need pure=True"),
         ({"onnx": np.abs}, "onnx= takes text"),
         ({"shape": (3,)}, "shape= takes a function"),
+        ({"onnx": "Abs", "pure": False}, "need pure=True"),
+        ({"c": {"double": "{0}"}}, "c= takes text, or a dict"),
+        ({"c": {"float": 3}}, "c= takes text, or a dict"),
+        ({"outputs": None}, "takes a count"),
         ({"outputs": 0}, "1 or more"),
     ],
 )

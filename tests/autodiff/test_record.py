@@ -191,3 +191,44 @@ def test_an_op_may_hold_a_program():
     assert listing.count("body=program1") == 2 and listing.count("= cos(v0)") == 1
     assert first_difference(program, looping(tm.cos)) is None
     assert "test_record.py" in first_difference(program, looping(tm.sin))
+
+
+def test_a_nested_program_must_be_self_contained():
+    w = leaf(2.0)
+    for function in (lambda x: w * x, nn.Dropout()):
+        with pytest.raises(ValueError, match="must take every tensor as an argument"):
+            repeat(X, body=tm.record(function, X), times=1)
+
+
+@pytest.mark.parametrize("at_first", [True, False])
+def test_a_step_refuses_parameters_that_were_frozen_or_thawed(at_first):
+    w, u = leaf(1.0), leaf(1.0)
+    w.requires_grad, sgd = at_first, optim.SGD([w, u], 0.1)
+    program = tm.record(lambda: sgd.zero_grad() or (w * u).backward() or sgd.step())
+    w.requires_grad, before = not at_first, (w.item(), u.item())
+    with pytest.raises(ValueError, match=r"requires_grad .* Record it again"):
+        program()
+    assert (w.item(), u.item()) == before
+
+
+def test_an_argument_that_is_also_written_as_state_is_refused():
+    w = leaf([1.0, 2.0])
+
+    def slope(x):
+        w.grad = None
+        (x * w).sum().backward()
+        return w.grad
+
+    program = tm.record(slope, np.ones(2))
+    close(program(w.detach()), [1, 2])
+    for attempt in (lambda: program(w), lambda: tm.record(slope, w)):
+        with pytest.raises(ValueError, match="under another name"):
+            attempt()
+
+
+def test_a_shape_that_follows_the_values_and_a_mask_in_place_of_indices_are_refused():
+    distinct, x = tm.Op("distinct", np.unique, None), np.array([1.0, 2.0, 3.0])
+    with pytest.raises(ValueError, match=r"gave the shape \(2,\), but \(3,\)"):
+        tm.record(lambda x: distinct(x).var(), x)([1.0, 3.0, 3.0])
+    with pytest.raises(ValueError, match="Input 1 is bool"):
+        tm.record(lambda x, i: x[i], x, np.arange(3))(x, x > 1)

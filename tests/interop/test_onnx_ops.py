@@ -23,8 +23,8 @@ def tolerance(dtype):
 
 
 def test_every_op_that_a_recording_can_hold_has_a_rule():
-    recorded = {name for name, op in BUILT_IN.items() if op.pure and not op.expansion}
-    written = {name for name in recorded if BUILT_IN[name] in RULES or BUILT_IN[name].onnx}
+    recorded = {name for name, op in BUILT_IN.items() if op.pure and not op.expansion_rule}
+    written = {name for name in recorded if BUILT_IN[name] in RULES or BUILT_IN[name].onnx_name}
     assert recorded - {"copy", "detach"} == written
 
 

@@ -197,4 +197,4 @@ def stages(model: nn.Module) -> list[Stage]:
         )
     memory: dict[Any, Any] = {}
     with np.errstate(all="ignore"):
-        return [_stage(name, module, memory) for name, module in in_sequence(model)]
+        return [_stage(name, module, memory) for name, module in in_sequence(model, acts_as)]

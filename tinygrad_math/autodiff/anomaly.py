@@ -27,9 +27,9 @@ class _Detector(Observer):
     yet discard a NaN, so each is followed from where it was made, and raised if it is in a result.
     """
 
-    def __init__(self) -> None:
+    def differentiating(self) -> None:
         self.reasons: dict[Tensor, str] = {}
-        self.parts: dict[Tensor, list[Any]] = {}  # of each gradient that is still being added up
+        self.parts: dict[Tensor, list[Any]] = {}  # the two worst of each unfinished sum
 
     def applied(
         self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor
@@ -46,7 +46,7 @@ class _Detector(Observer):
             node.inputs[position],
             arrays_in(part.value if isinstance(part, Sparse) else part),
         )
-        self.parts.setdefault(x, []).append(part)
+        self.parts[x] = sorted([*self.parts.get(x, ()), part], key=_soundness)[:2]
         if x in self.reasons or np.isfinite(part).all():
             return
         aligned = node.op.elementwise and part.shape == node.shape
@@ -68,9 +68,14 @@ class _Detector(Observer):
     def differentiated(self, found: Mapping[Tensor, Any]) -> None:
         for x, g in found.items():
             self._check_sum(x, g)
-        reasons, self.reasons, self.parts = self.reasons, {}, {}
+        reasons = self.reasons
+        self.differentiating()  # lets go of this pass's tensors
         for x in sorted(reasons.keys() & found.keys(), key=lambda x: x._stamp):
             raise FloatingPointError(reasons[x])
+
+
+def _soundness(part: Any) -> tuple[bool, bool]:
+    return not np.isnan(part).any(), bool(np.isfinite(part).all())
 
 
 def _line(node: Tensor) -> str:

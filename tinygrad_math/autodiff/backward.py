@@ -17,6 +17,8 @@ from .mode import MODE, using
 from .sparse import Sparse, add, dense
 from .tensor import Tensor, TensorLike, as_tensor
 
+_needs_grad = attrgetter("_needs_grad")
+
 
 def backward(y: Tensor, grad: TensorLike | None) -> None:
     """`y.backward(grad)`: find the gradient of everything that y was made of, and store it."""
@@ -28,7 +30,7 @@ def backward(y: Tensor, grad: TensorLike | None) -> None:
         )
     nodes, leaves = ancestors(y)
     checks.refuse_lost_graphs(leaves)
-    found = backpropagate(y, seed, nodes, {x for x in leaves if x._needs_grad}, keep_all=True)
+    found = backpropagate(y, seed, nodes, set(filter(_needs_grad, leaves)), keep_all=True)
     for node in nodes:
         node._grad = found.pop(node, None)
     for leaf, g in found.items():  # a leaf accumulates: leaf.grad += g
@@ -54,8 +56,10 @@ def backpropagate(
     """
     mode = MODE.get()
     symbolic = create_graph or bool(mode.tapes)  # a tape, too, sees only arithmetic on tensors
-    wanted = depending_on(targets, nodes)
+    wanted = targets.union(filter(_needs_grad, nodes)) if keep_all else depending_on(targets, nodes)
     found = {y: as_tensor(seed) if symbolic else _array(seed)}  # each node's gradient so far
+    for observer in mode.observers:
+        observer.differentiating()
 
     # Other observers are told of each part below, and not of the ops inside the rules.
     with using(grad=create_graph, observers=mode.tapes), np.errstate(all="ignore"):
@@ -90,7 +94,7 @@ def chain_rule(
     if op is None or wanted.isdisjoint(inputs):
         return
     out = node if symbolic else node._data
-    arguments = [dense(g), out if op.outputs == 1 else ops.bundles.unpack(out)]
+    arguments = [dense(g), out if op.output_count == 1 else ops.bundles.unpack(out)]
     for x in inputs:
         if x._stamp > node._stamp:
             raise checks.changed_since(op, x)

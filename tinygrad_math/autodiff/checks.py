@@ -6,15 +6,14 @@ checked.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import ops
-from .interface.arrays import Array, Shape, to_array
+from .interface.arrays import Shape, to_array
 from .mode import using
 from .sparse import dense
 from .tensor import LOST, Tensor, as_tensor
@@ -22,31 +21,38 @@ from .tensor import LOST, Tensor, as_tensor
 if TYPE_CHECKING:
     from .op import Op
 
+_KINDS = {"float", "int", "bool"}
+_FIELDS: dict[str, tuple[Any, str]] = {
+    "outputs": (int, "a count"),
+    "shape": (Callable | None, "a function"),
+    "expansion": (Callable | None, "a function"),
+    "c": (str | None, "text, or a dict of it under 'float', 'int' and 'bool'"),
+    "onnx": (str | None, "text"),
+}
 
-def check_record(op: Op) -> None:
+
+def check_record(op: Op, **given: Any) -> None:
     if not isinstance(op.name, str) or not callable(op.forward):
         raise TypeError("Op takes a name and then a function: Op('cube', forward, gradients).")
-    kinds: dict[str, Any] = {"c": str | Mapping, "onnx": str, "outputs": int}
-    for key in ("outputs", "shape", "expansion", "c", "onnx"):
-        value = getattr(op, key)
-        if not (
-            value is None or (isinstance(value, kinds[key]) if key in kinds else callable(value))
-        ):
-            wanted = {"outputs": "a count", "c": "text", "onnx": "text"}.get(key, "a function")
+    for key, (kind, wanted) in _FIELDS.items():
+        value = given[key]
+        by_kind = key == "c" and isinstance(value, Mapping) and value.keys() <= _KINDS
+        if not all(isinstance(x, kind) for x in (value.values() if by_kind else [value])):
             raise TypeError(f"{op.name}: {key}= takes {wanted}, not {value!r:.60}.")
-    if not op.outputs >= 1 or (op.outputs > 1 and op.elementwise):
+    if op.output_count < 1 or (op.output_count > 1 and op.elementwise):
         raise ValueError(f"{op.name}: outputs= must be 1 or more, and 1 for an elementwise op.")
-    if (op.c and not op.elementwise) or ((op.c or op.expansion) and not op.pure):
+    replaced = op.c_expression or op.onnx_name or op.expansion_rule
+    if (op.c_expression and not op.elementwise) or (replaced and not op.pure):
         raise ValueError(
-            f"{op.name}: c= gives one element, so it needs elementwise=True. It and expansion= "
-            "replace the forward, so they need pure=True."
+            f"{op.name}: c= gives one element, so it needs elementwise=True. It, onnx= and "
+            "expansion= replace the forward, so they need pure=True."
         )
 
 
 def checked_call(op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any]) -> dict[str, Any]:
     """Refuse a call with the wrong number of inputs. Returns a snapshot of its static arguments."""
-    if op.ufunc:  # it would take one input too many for its output
-        raise TypeError(f"{op.name} takes {op.ufunc.nin} input(s), by position, and no more.")
+    if op.numpy_ufunc:  # it would take one input too many for its output
+        raise TypeError(f"{op.name} takes {op.numpy_ufunc.nin} input(s), by position, and no more.")
     if isinstance(op.gradients, tuple) and len(op.gradients) != len(inputs):
         raise TypeError(
             f"{op.name} has {len(op.gradients)} gradient rule(s) but was given "
@@ -56,6 +62,8 @@ def checked_call(op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any]) -> d
 
 
 def _static(op: Op, key: str, value: Any) -> Any:
+    if hasattr(type(value), "_check_static"):  # a Program, which is built on this file
+        value._check_static(op)
     if not isinstance(value, Tensor):
         return value.copy() if isinstance(value, np.ndarray) else value
     if value.requires_grad:
@@ -71,23 +79,26 @@ def evaluate(op: Op, values: Sequence[Any], args: Mapping[str, Any]) -> Any:
 
     Several outputs are packed into one value, for one node.
     """
+    count = op.output_count
     with using(grad=False, observers=()), np.errstate(all="ignore"):
-        if op.built_in and op.outputs == 1:
+        if op.built_in and count == 1:
             return op.forward(*values, **args)
-        wanted = op.shape and op.shape(*(x.shape for x in values), **args)
+        wanted = op.shape_rule and op.shape_rule(*(x.shape for x in values), **args)
         result = op.forward(*map(_read_only, values), **args)
-        if op.outputs > 1 and not (isinstance(result, tuple | list) and len(result) == op.outputs):
-            raise TypeError(f"{op.name}: the forward must return a tuple of {op.outputs} arrays.")
-        arrays = [to_array(x) for x in (result if op.outputs > 1 else [result])]
-    shapes = [x.shape for x in arrays]
-    if wanted is not None and shapes != [
-        tuple(x) for x in (wanted if op.outputs > 1 else [wanted])
-    ]:
+        if count > 1 and not (isinstance(result, tuple | list) and len(result) == count):
+            raise TypeError(f"{op.name}: the forward must return a tuple of {count} arrays.")
+        arrays = [to_array(x) for x in (result if count > 1 else [result])]
+    shapes = [x.shape for x in arrays] if count > 1 else arrays[0].shape
+    if op.shape_rule and _as_tuple(shapes) != _as_tuple(wanted):
         raise ValueError(
-            f"{op.name}: the forward gave the shape {', '.join(map(str, shapes))}, but the shape "
-            f"rule {wanted}. Correct one of them."
+            f"{op.name}: the forward gave the shape {shapes}, but the shape rule {wanted}. "
+            "Correct one of them."
         )
-    return ops.bundles.pack(arrays) if op.outputs > 1 else arrays[0]
+    return ops.bundles.pack(arrays) if count > 1 else arrays[0]
+
+
+def _as_tuple(shape: Any) -> Any:
+    return tuple(map(_as_tuple, shape)) if isinstance(shape, list | tuple) else shape
 
 
 def _read_only(value: Any) -> Any:
@@ -104,8 +115,8 @@ def explained(op: Op, values: Sequence[Any], args: Any, error: ValueError) -> Va
         return error
     shapes = [x.shape for x in values]
     try:
-        if op.shape:
-            op.shape(*shapes, **args)
+        if op.shape_rule:
+            op.shape_rule(*shapes, **args)
     except ValueError as misfit:
         return ValueError(f"{op.name}: the shapes {_listed(shapes)} {misfit}")
     return ValueError(f"{op.name} of shape {_listed(shapes)}: {error}")
@@ -150,52 +161,6 @@ def checked_rules(node: Tensor, wanted: Container[Tensor]) -> Any:
     if callable(op.gradients):
         return partial(run, op.gradients, None)
     return [rule and partial(run, rule, i) for i, rule in enumerate(op.gradients or ())]
-
-
-def run_expansion(op: Op, types: Sequence[Any], args: Any, /, *inputs: Tensor) -> list[Tensor]:
-    """The outputs of the op's expansion, in the (shape, dtype) of those of its forward."""
-    assert op.expansion is not None
-    result = op.expansion(*inputs, **args)
-    outputs = [as_tensor(x) for x in (result if op.outputs > 1 else [result])]
-    if [x.shape for x in outputs] != [shape for shape, _ in types]:
-        raise ValueError(
-            f"{op.name}: its expansion gives the shape {_listed([x.shape for x in outputs])}, and "
-            f"its forward {_listed([shape for shape, _ in types])}. Make the two agree."
-        )
-    return [x.astype(dtype, copy=False) for x, (_, dtype) in zip(outputs, types, strict=True)]
-
-
-def trial(op: Op, like: Sequence[Any], args: Any) -> tuple[list[Array], list[Array]]:
-    """Inputs with the given shapes and dtypes, and the outputs of a user's forward on them.
-
-    For a built-in op, or a forward that refuses such numbers, they are zeros and there are none.
-    """
-    draws = np.random.default_rng(0)
-    for sign in () if op.built_in else (np.positive, np.abs):
-        numbers = [sign(draws.normal(0, 3, x.shape)).round(3) for x in like]
-        with suppress(Exception), np.errstate(all="ignore"):
-            inputs = [
-                np.asarray(n > 1 if x.dtype == bool else n).astype(x.dtype)
-                for n, x in zip(numbers, like, strict=True)
-            ]
-            return inputs, ops.bundles.arrays_in(evaluate(op, inputs, args))
-    return [np.zeros(x.shape, x.dtype) for x in like], []
-
-
-def check_same_function(op: Op, form: str, wanted: Array, got: Array) -> None:
-    """Refuse a `form` of a user's op that departs from the forward, where that is finite."""
-    if got.shape != wanted.shape:
-        raise ValueError(
-            f"{op.name}: its {form} gives the shape {got.shape}, and its forward {wanted.shape}. "
-            "Make the two agree."
-        )
-    precision = np.finfo(wanted.dtype).eps ** 0.5 if wanted.dtype.kind == "f" else 0
-    wrong = np.isfinite(wanted) & ~np.isclose(got, wanted, precision, precision)
-    if wrong.any():
-        raise ValueError(
-            f"{op.name}: on trial inputs its {form} gives {got[wrong][0]} where its forward gives "
-            f"{wanted[wrong][0]}. Make the two agree, or leave the {form} out."
-        )
 
 
 def refuse_lost_graphs(leaves: Iterable[Tensor]) -> None:

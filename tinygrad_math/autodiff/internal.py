@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .backward import ancestors, unbroadcast
-from .checks import check_same_function, evaluate, trial
+from .checks import evaluate
 from .interface.arrays import Array, Shape, masked, to_array
 from .interface.conversions import conformed
 from .interface.operands import as_float
@@ -34,6 +34,7 @@ from .ops.registry import composite, compute, primitive
 from .sparse import dense
 from .tensor import LOST, Tensor, TensorLike, as_tensor, tick, wrap
 from .transforms.derivatives import local_derivatives, pull_back
+from .trials import try_form
 
 array_of: Callable[[Tensor], Any] = attrgetter("_data")
 """The tensor's own array, or NumPy scalar."""

@@ -45,6 +45,9 @@ class Observer:
     def setting_grad(self, tensor: Tensor) -> None:
         """The tensor's `.grad` is about to be replaced."""
 
+    def differentiating(self) -> None:
+        """A backward pass is about to start."""
+
     def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
         """A backward pass turned the node's gradient g into a part for one of its inputs."""
 

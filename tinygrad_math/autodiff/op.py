@@ -8,7 +8,6 @@ This is the second of the three core files. The built-in ops are in ops/, and am
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,48 +22,60 @@ Rule: TypeAlias = Callable[..., Any]
 _WHOLE = "biu"  # NumPy's kinds of booleans and integers, which have no gradient
 
 
-@dataclass(eq=False, repr=False)
 class Op:
     """A differentiable function: its NumPy `forward` and its gradient rules.
 
     A rule `(g, out, *inputs)` returns g · ∂out/∂input, where g is the gradient of the result.
-    Keyword arguments of a call are static, and reach the forward and the rules.
+    `gradients` has one for each input (None where no gradient flows), or is one function that
+    returns a list of all their results, or is None if the op is not differentiable. Keyword
+    arguments of a call are static, and reach the forward and the rules.
 
     A rule is given arrays in a first-order pass, and tensors when the pass must itself be a
     graph. Written in operators and NumPy's or this package's functions, it serves both.
     """
 
-    name: str
-    forward: Callable[..., Any]
-    gradients: Sequence[Rule | None] | Rule | None
-    """A rule for each input (None where no gradient flows), or one function that returns a list of
-    all their results, or None for an op that is not differentiable."""
-    _: KW_ONLY
-    elementwise: bool = False
+    elementwise = False
     """Each element of the result comes from the same element of each broadcast input."""
-    pure: bool = True
+    pure = True
     """False if it draws random numbers or has an effect, so that `jit` runs it on every call."""
-    outputs: int = 1
+    output_count = 1
     """With more than one, the forward and a call return a tuple, and `g` and `out` are tuples."""
 
-    # The rest is optional. Differentiation uses none of it.
-    shape: Callable[..., Any] | None = None
+    # Differentiation uses none of the next four. Long names leave short ones to subclasses.
+    shape_rule: Callable[..., Any] | None = None
     """The result's shape from the inputs' shapes. It raises ValueError if they do not fit."""
-    expansion: Callable[..., Any] | None = None
+    expansion_rule: Callable[..., Any] | None = None
     """The same function in other ops, for a reader of programs that does not know this one."""
-    c: str | Mapping[str, str] | None = None
+    c_expression: str | Mapping[str, str] | None = None
     """One element of the result in C, such as "{0} * {1}", so that `jit` can fuse it."""
-    onnx: str | None = None
+    onnx_name: str | None = None
     """The ONNX operator that computes it, such as "Mul"."""
 
     # These are set for the package's own ops. A user's op is run with checks around it.
-    built_in: bool = field(default=False, init=False)
-    ufunc: np.ufunc | None = field(default=None, init=False)  # NumPy's function that spells it
+    built_in = False
+    numpy_ufunc: np.ufunc | None = None  # the function of NumPy that spells it
 
-    def __post_init__(self) -> None:
-        if self.gradients is not None and not callable(self.gradients):
-            self.gradients = tuple(self.gradients)
-        checks.check_record(self)
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        gradients: Sequence[Rule | None] | Rule | None,
+        *,
+        elementwise: bool = False,
+        pure: bool = True,
+        outputs: int = 1,
+        shape: Callable[..., Any] | None = None,
+        expansion: Callable[..., Any] | None = None,
+        c: str | Mapping[str, str] | None = None,
+        onnx: str | None = None,
+    ) -> None:
+        self.name, self.forward = name, forward
+        self.gradients = gradients if gradients is None or callable(gradients) else tuple(gradients)
+        self.elementwise, self.pure, self.output_count = elementwise, pure, outputs
+        self.shape_rule, self.expansion_rule = shape, expansion
+        self.c_expression, self.onnx_name = c, onnx
+        self.built_in, self.numpy_ufunc = False, None
+        checks.check_record(self, outputs=outputs, shape=shape, expansion=expansion, c=c, onnx=onnx)
 
     def __call__(self, /, *inputs: TensorLike, **args: Any) -> Tensor:
         """Compute the result, and link it to its inputs if a gradient must flow back to them."""
@@ -77,12 +88,13 @@ class Op:
             values.append(x._data)
             if x._needs_grad or (x._needs_grad is LOST and not needs_grad):
                 needs_grad = x._needs_grad
-        if not self.built_in or (self.ufunc and (args or len(inputs) != self.ufunc.nin)):
+        ufunc = self.numpy_ufunc
+        if not self.built_in or (ufunc and (args or len(inputs) != ufunc.nin)):
             args = checks.checked_call(self, inputs, args)  # it refuses a wrong number of inputs
 
         mode = MODE.get()
         try:
-            if self.built_in and self.outputs == 1 and not mode.observers:  # the usual case
+            if self.built_in and self.output_count == 1 and not mode.observers:  # the usual case
                 out = wrap(self.forward(*values, **args))
             else:
                 out = wrap(checks.evaluate(self, values, args))  # the forward too, with checks
@@ -96,7 +108,7 @@ class Op:
                 out.op, out.inputs, out.args, out._scope = self, inputs, args, SCOPE.get()
         for observer in mode.observers:
             observer.applied(self, inputs, args, out)
-        return out if self.outputs == 1 else ops.bundles.unpack(out)
+        return out if self.output_count == 1 else ops.bundles.unpack(out)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ def working_dtype(value: Value) -> np.dtype[Any]:
 
 
 def _template(op: Op | None, dtype: np.dtype[Any]) -> str:
-    c = op and op.c
+    c = op and op.c_expression
     return (c.get(_KINDS[dtype.kind]) if isinstance(c, Mapping) else c) or ""
 
 
@@ -66,7 +65,7 @@ def cost(value: Value) -> int:
 def can_fuse(value: Value) -> bool:
     """Whether the elementwise value can be a member of a loop, and gains by it."""
     op, dtypes = value.op, {value.dtype, *(x.dtype for x in value.inputs)}
-    if not (op and op.c and value.size and dtypes <= C_TYPES.keys()):
+    if not (op and op.c_expression and value.size and dtypes <= C_TYPES.keys()):
         return False
     dtype = working_dtype(value)
     template = _template(op, dtype)
@@ -76,7 +75,12 @@ def can_fuse(value: Value) -> bool:
         from_library = {name for name in _functions(value) if "{bits}" not in name}
         return value.size <= _FEW or from_library <= {"sqrt{f}", "fabs{f}"}
     settings = set(re.findall(r"{([^\W\d]\w*)}", template)) - {"f", "bits"}
-    exact = all(
-        isinstance(x, Real) and math.isfinite(x) and float(x) == x for x in value.args.values()
-    )
-    return exact and settings == value.args.keys()
+    return settings == value.args.keys() and all(_fits(x, dtype) for x in value.args.values())
+
+
+def _fits(setting: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether a keyword argument means in the working dtype what it means to NumPy."""
+    if not (isinstance(setting, int | float | np.number) and float(setting) == setting):
+        return False
+    whole = dtype.kind == "f" or np.array(setting).astype(dtype) == setting
+    return bool(math.isfinite(setting) and whole and np.result_type(dtype, setting) == dtype)

@@ -28,7 +28,7 @@ _COMPARISONS = (e.less, e.less_equal, e.greater, e.greater_equal, e.equal, e.not
 
 def has_lowering(node: Node) -> bool:
     """Whether the node is of more use as it is than as its expansion."""
-    return node.op in _RULES or bool(node.op and node.op.c)
+    return node.op in _RULES or bool(node.op and node.op.c_expression)
 
 
 def elementwise(op: Op, shape: Shape, dtype: Any, inputs: Sequence[View], args: Any) -> Value:
@@ -63,7 +63,9 @@ class Lowering:
         if node.size and all(x.size for x in inputs):
             if op in _RULES and (view := _RULES[op](self, node, *inputs, **node.args)):
                 return view
-            if op.c and (op.built_in or shape == np.broadcast_shapes(*(x.shape for x in inputs))):
+            if op.c_expression and (
+                op.built_in or shape == np.broadcast_shapes(*(x.shape for x in inputs))
+            ):
                 return self.map(op, shape, dtype, *inputs, **node.args)
         return self.share(Value("call", shape, dtype, op, tuple(inputs), node.args))
 

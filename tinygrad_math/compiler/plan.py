@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, check_same_function, trial, using
-from ..autodiff.program import Tape
+from ..autodiff import Op
+from ..autodiff.internal import Array, try_form
+from ..autodiff.program import Node, Program
 from .backends.c import build
 from .backends.c.kernels import Kernels, Segment
 from .backends.numpy import numpy_call
@@ -66,20 +66,24 @@ def try_users_expressions(steps: Schedule) -> None:
     distinct = {(op, repr(x.args), *(v.dtype for v in x.inputs)): (op, x) for op, x in users}
     for op, value in distinct.values():
         build.compiler()  # if this raises, the expression is not to blame
-        inputs, wanted = trial(op, [np.empty(200, x.dtype) for x in value.inputs], value.args)
-        if not wanted:
-            continue
-        with using(observers=()):
-            program = Tape().record(partial(op, **value.args), *inputs)
-        try:
-            plan = Plan(Kernels(schedule(program, ())))
-        except (build.BuildError, LookupError, ValueError) as error:
-            cause = getattr(error, "cause", error)
-            raise ValueError(
-                f"{op.name}: c={op.c!r} does not build ({cause}). Correct it."
-            ) from None
-        for node, array in zip(program.inputs, inputs, strict=True):
+        _try_expression(op, [np.ones(200, x.dtype) for x in value.inputs], value)
+
+
+def _try_expression(op: Op, like: list[Array], value: Value) -> None:
+    sources = [Node(x.shape, x.dtype, None, (), {}, "", None) for x in like]
+    result = Node(like[0].shape, value.dtype, op, tuple(sources), value.args, "", None)
+    try:
+        plan = Plan(Kernels(schedule(Program([*sources, result], (), result, [], []), ())))
+    except (build.BuildError, LookupError, ValueError) as error:
+        cause = getattr(error, "cause", error)
+        raise ValueError(
+            f"{op.name}: c={op.c_expression!r} does not build ({cause}). Correct it."
+        ) from None
+
+    def run(inputs: list[Array]) -> Array:
+        for node, array in zip(sources, inputs, strict=True):
             plan.memory[plan.schedule.sources[node]][...] = array
         plan.run()
-        [got] = [plan.memory[x] for x in plan.schedule.outputs.values()]
-        check_same_function(op, "C expression", wanted[0], got)
+        return plan.memory[plan.schedule.outputs[result]]
+
+    try_form(op, "C expression", like, value.args, run)

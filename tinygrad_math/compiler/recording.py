@@ -68,7 +68,7 @@ class Recording:
         with collector_paused():
             with watcher.watching():
                 program = tape.record(partial(self.arguments.call, function, recording=True))
-                if [x for x in program.nodes if x.op and x.op.expansion and not x.op.built_in]:
+                if [x for x in program.nodes if x.op and x.op.expansion_rule and not x.op.built_in]:
                     program = simplified(program, has_lowering)  # a user's may read state too
             self.program = simplified(program, has_lowering)
         self.returned = [Returned.of(x) for x in leaves_of(tape.result) if isinstance(x, Tensor)]

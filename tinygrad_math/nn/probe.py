@@ -112,6 +112,11 @@ class _Step:
     z: Node | None = None  # the pre-activation, if it ends in an activation
 
 
+class _Tape(Tape):
+    def assigning(self, tensor: Tensor, value: Tensor) -> None:
+        """A parameter that `forward` clips or rescales is still that parameter, and no layer."""
+
+
 class _Run:
     """A model's program on one batch, cut into steps, with the tensors that its nodes stood for."""
 
@@ -119,7 +124,7 @@ class _Run:
         named = {p: name for name, p in model.named_parameters() if p.dtype.kind == "f"}
         for leaf in (batch, *named):  # so that frozen layers have gradients too
             leaf.requires_grad = leaf.dtype.kind == "f"
-        self.tape = tape = Tape()
+        self.tape = tape = _Tape()
         self.leaves = {x: tape.node(x) for x in (batch, *named)}
         self.input = self.leaves[batch]
         self.parameters = {self.leaves[p]: name for p, name in named.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -18,18 +18,24 @@ def name_of(module: Module) -> str:
     return str(getattr(module, "name", type(module).__name__))
 
 
+def looks_like(module: Module, kind: type[Module]) -> bool:
+    """Whether the module's class has that kind's `forward`, which is enough for a picture."""
+    return type(module).forward is kind.forward
+
+
 def acts_as(module: Module, kind: type[Module]) -> bool:
-    """Whether calling the module runs that kind's code, and not a replacement."""
-    own = type(module)
-    inherits = (own.__call__, own.forward) == (kind.__call__, kind.forward)
-    return inherits and "forward" not in vars(module)
+    """Whether calling the module runs that kind's code and no other, as a proof needs."""
+    same_call = type(module).__call__ is kind.__call__
+    return looks_like(module, kind) and same_call and "forward" not in vars(module)
 
 
-def in_sequence(module: Module, path: str = "") -> Iterator[tuple[str, Module]]:
+def in_sequence(
+    module: Module, counts_as: Callable[..., bool] = looks_like, path: str = ""
+) -> Iterator[tuple[str, Module]]:
     """The layers of nested Sequentials in turn, with their paths. Any other module is one layer."""
-    if isinstance(module, Sequential) and acts_as(module, Sequential) and len(module):
+    if isinstance(module, Sequential) and counts_as(module, Sequential) and (path or len(module)):
         for i, layer in enumerate(module):
-            yield from in_sequence(layer, f"{path}.{i}" if path else str(i))
+            yield from in_sequence(layer, counts_as, f"{path}.{i}" if path else str(i))
     else:
         yield path, module
 

@@ -130,7 +130,7 @@ def _folds(node: Node) -> bool:
     assert node.op is not None
     if node.op is ops.cast:
         return node.inputs[0].value is not None
-    readable = node.op in RULES or node.op.expansion
+    readable = node.op in RULES or node.op.expansion_rule
     return not node.op.elementwise or (node.op.built_in and not readable)
 
 

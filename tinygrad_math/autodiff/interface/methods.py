@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
-from .. import ops
+from .. import ops, tensor
 from ..mode import MODE
 from .conversions import Conversions
 
@@ -24,9 +23,10 @@ def _is_unrelated(other: object) -> bool:
     return other is None or isinstance(other, str)
 
 
-def _augmented(symbol: str, function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
+def _augmented(symbol: str, operator: str) -> Callable[[Any, Any], Tensor]:
     def method(self: Tensor, other: TensorLike) -> Tensor:
         """Updates a leaf that requires a gradient, under `no_grad`. Else it makes a new tensor."""
+        function: Callable[..., Tensor] = getattr(tensor.Tensor, operator)  # never a subclass's
         if self.op is not None or not self.requires_grad:
             return function(self, other)
         if MODE.get().grad:
@@ -111,12 +111,12 @@ class Methods(Conversions):
             "Build a new one with tm.where(mask, new, old) or tm.stack(parts)."
         )
 
-    __iadd__ = _augmented("+", operator.add)
-    __isub__ = _augmented("-", operator.sub)
-    __imul__ = _augmented("*", operator.mul)
-    __itruediv__ = _augmented("/", operator.truediv)
-    __ipow__ = _augmented("**", operator.pow)
-    __imatmul__ = _augmented("@", operator.matmul)
+    __iadd__ = _augmented("+", "__add__")
+    __isub__ = _augmented("-", "__sub__")
+    __imul__ = _augmented("*", "__mul__")
+    __itruediv__ = _augmented("/", "__truediv__")
+    __ipow__ = _augmented("**", "__pow__")
+    __imatmul__ = _augmented("@", "__matmul__")
     __iand__, __ior__ = __and__, __or__
 
     # Element by element

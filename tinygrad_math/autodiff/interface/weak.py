@@ -80,7 +80,7 @@ def _on_the_number(name: str) -> Callable[..., Any]:
 
 _BINARY = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "or")
 _OTHERS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem")
-for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS, "array_ufunc"):
+for _name in (*(side + x for side in ("", "r", "i") for x in _BINARY), *_OTHERS, "array_ufunc"):
     _method, _counts = getattr(Tensor, f"__{_name}__"), _name.endswith(("add", "sub", "neg"))
     setattr(Weak, f"__{_name}__", _staying_weak(_method, counts=_counts))
 for _name in ("floordiv", "rfloordiv", "mod", "rmod", "divmod", "round", "trunc"):

@@ -25,7 +25,7 @@ def primitive(name: str, forward: Any, gradients: Any, **fields: Any) -> Op:
     op = BUILT_IN[name] = Op(name, forward, gradients, **fields)
     op.built_in = True
     if isinstance(ufunc, np.ufunc):
-        op.ufunc, SPELLINGS[ufunc] = ufunc, op
+        op.numpy_ufunc, SPELLINGS[ufunc] = ufunc, op
     return op
 
 

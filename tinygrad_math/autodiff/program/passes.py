@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,10 +12,13 @@ from .. import checks
 from ..interface.arrays import Array
 from ..interface.tree import mapped, same
 from ..mode import using
+from ..op import Op
 from ..ops import bundles, elementwise
+from ..tensor import Tensor, as_tensor
+from ..trials import try_form
 from .node import Node
 from .program import Program
-from .tape import Impure, Tape
+from .tape import Impure, record_pure
 
 Test: TypeAlias = Callable[[Node], Any]
 
@@ -39,6 +41,7 @@ class _Simplifier:
         self.folds = folds or (lambda node: node.op and node.op.built_in)
         self.nodes: list[Node] = []
         self.values: dict[Node, Array] = {}  # of the nodes that depend on constants alone
+        self.expanding: set[Op] = set()  # so that expansions which use each other end
         self.expansions: dict[Any, Program | None] = {}
 
     def inline(self, program: Program, new: dict[Node, Any], site: Node | None) -> None:
@@ -66,16 +69,15 @@ class _Simplifier:
                 )
             if folds:
                 node.op, node.inputs, node.args, node.value = None, (), {}, self.values[node]
-        if (
-            node.op
-            and node.op.expansion
-            and not self.knows(node)
-            and (body := self.expansion(node))
-        ):
+        op = node.op
+        unknown = op and op.expansion_rule and op not in self.expanding and not self.knows(node)
+        if op and unknown and (body := self.expansion(node)):
             new = dict(zip(body.inputs, inputs, strict=True))
+            self.expanding.add(op)
             self.inline(body, new, node)
+            self.expanding.remove(op)
             outputs = [new[x] for x in body.outputs]
-            return outputs if node.op.outputs > 1 else outputs[0]
+            return outputs if op.output_count > 1 else outputs[0]
         self.nodes.append(node)
         return node
 
@@ -92,16 +94,26 @@ def _expansion(node: Node) -> Program | None:
     """The op's expansion for the node's inputs, unless it depends on more than those."""
     op, dtype = node.op, node.dtype
     assert op is not None
-    inputs, wanted = checks.trial(op, node.inputs, node.args)
     types = [(dtype[i].shape, dtype[i].base) for i in dtype.names or ()] or [(node.shape, dtype)]
-    tape = Tape(pure=True)
+
+    def expanded(*inputs: Tensor) -> tuple[Tensor, ...]:
+        result: Any = op.expansion_rule and op.expansion_rule(*inputs, **node.args)
+        outputs = [as_tensor(x) for x in (result if op.output_count > 1 else [result])]
+        given, wanted = [x.shape for x in outputs], [shape for shape, _ in types]
+        if given != wanted:
+            raise ValueError(
+                f"{op.name}: its expansion gives the shape {str(given)[1:-1]}, and its forward "
+                f"{str(wanted)[1:-1]}. Make the two agree."
+            )
+        return tuple(x.astype(t, copy=False) for x, (_, t) in zip(outputs, types, strict=True))
+
     try:
-        body = tape.record(partial(checks.run_expansion, op, types, node.args), *inputs)
+        body = record_pure(expanded, *(np.ones(x.shape, x.dtype) for x in node.inputs))
     except Impure:
         return None
-    for ours, theirs in zip(wanted, tape.result, strict=False):
-        checks.check_same_function(op, "expansion", ours, theirs.numpy())
-    return None if body.state or any(x.op is op for x in body.nodes) else body
+    if not op.built_in:
+        try_form(op, "expansion", node.inputs, node.args, lambda xs: expanded(*map(Tensor, xs)))
+    return None if body.state else body
 
 
 def pruned(program: Program, *, effects: bool = True) -> Program:

@@ -12,6 +12,7 @@ import numpy as np
 from ..interface.tree import flatten, is_plain, leaves_of, mapped, same
 from ..interface.weak import as_input
 from ..mode import MODE, using
+from ..op import Op
 from ..ops.bundles import output
 from ..ops.elementwise import detach
 from ..tensor import LOST, Tensor
@@ -51,6 +52,7 @@ class Program:
     def __call__(self, *args: Any) -> Any:
         """Run the ops on arguments of the recorded shapes, and on the state as it is now."""
         _check_repeatable(self)
+        check_apart(self, args)
         values: dict[Node, Any] = _bound_arguments(self, args) | _bound_state(self)
         mode, differentiable = MODE.get(), _keeps_gradients(self, values)
         if mode.transform and not differentiable:
@@ -67,9 +69,33 @@ class Program:
                     values[node] = node.op(*operands, **node.args)
             elif node.value is not None:
                 values[node] = Tensor(node.value)
+            if isinstance(x := values[node], Tensor) and x.shape != node.shape:
+                raise ValueError(
+                    f"The op at {node.line} gave the shape {x.shape}, but {node.shape} when it was "
+                    "recorded. A program cannot follow a shape that depends on values."
+                )
         result = mapped(lambda x: _returned(x, values, differentiable), self.result)
         _write_state(self, values)
         return result
+
+    def _check_static(self, op: Op) -> None:
+        """As a keyword argument it is out of every reader's sight, so it must be self-contained."""
+        if self.state or (op.pure and any(x.op and not x.op.pure for x in self.nodes)):
+            raise ValueError(
+                f"{op.name}: a program that is a keyword argument must take every tensor as an "
+                "argument, and if it draws or checks anything the op needs pure=False. Record it "
+                "so, and pass those tensors to the op by position."
+            )
+
+
+def check_apart(program: Program, args: Any) -> None:
+    """Arguments are read as copies, which would miss what happens to them under another name."""
+    written = {state.tensor for state in program.state if state.new_value or state.sets_grad}
+    if any(isinstance(x, Tensor) and x in written for x in leaves_of(args)):
+        raise ValueError(
+            "A program reads copies of its arguments, but its function changes one of these, or "
+            "its .grad, under another name. Leave that tensor out of the arguments, or detach() it."
+        )
 
 
 def _check_repeatable(program: Program) -> None:
@@ -91,7 +117,7 @@ def _bound_arguments(program: Program, args: tuple[Any, ...]) -> dict[Node, Tens
     if structure != wanted:
         raise TypeError(
             f"This program takes {len(program.arguments)} argument(s), nested as when it was "
-            "recorded. Pass them in that form, or record it again."
+            "recorded, with any keys in the same order. Pass them in that form, or record it again."
         )
     values = {}
     for i, (leaf, node) in enumerate(zip(given, recorded, strict=True)):
@@ -104,9 +130,8 @@ def _bound_arguments(program: Program, args: tuple[Any, ...]) -> dict[Node, Tens
             continue
         x = as_input(leaf)
         x = Tensor(leaf) if x is None else x
-        if x.shape != node.shape or not (
-            node.dtype.kind == "f" or np.can_cast(x.dtype, node.dtype)
-        ):
+        whole = np.can_cast(x.dtype, node.dtype) and (x.dtype == bool) == (node.dtype == bool)
+        if x.shape != node.shape or not (node.dtype.kind == "f" or whole):
             raise ValueError(
                 f"Input {i} is {x.dtype} of shape {x.shape}, but this program takes {node.dtype} "
                 f"of shape {node.shape}. Convert it, or record the function again."
@@ -117,17 +142,27 @@ def _bound_arguments(program: Program, args: tuple[Any, ...]) -> dict[Node, Tens
 
 def _bound_state(program: Program) -> dict[Node, Any]:
     values: dict[Node, Any] = {}
+    differentiates = _stops(program) or any(state.sets_grad for state in program.state)
     for state in program.state:
         x = values[state.value] = state.tensor
-        retyped = (x.shape, x.dtype) != (state.value.shape, state.value.dtype)
-        if retyped or (state.reads_grad and (x.grad is None) != (state.grad is None)):
+        changes = {
+            "dtype": (x.shape, x.dtype) != (state.value.shape, state.value.dtype),
+            "presence of the .grad": state.reads_grad and (x.grad is None) != (state.grad is None),
+            "requires_grad": differentiates and x._needs_grad is not state.needs_grad,
+        }
+        for what in filter(changes.get, changes):
             raise ValueError(
-                f"The {'dtype' if retyped else 'presence of the .grad'} of the tensor used at "
-                f"{state.value.line} has changed since this program was recorded. Record it again."
+                f"The {what} of the tensor used at {state.value.line} has changed since this "
+                "program was recorded. Record it again."
             )
         if state.grad:
             values[state.grad] = x.grad
     return values
+
+
+def _stops(program: Program) -> bool:
+    """Whether any op ran without a graph, as those of a first-order backward pass do."""
+    return any(node.no_grad and node.op is not detach for node in program.nodes)
 
 
 def _keeps_gradients(program: Program, values: Mapping[Node, Tensor]) -> bool:
@@ -137,8 +172,7 @@ def _keeps_gradients(program: Program, values: Mapping[Node, Tensor]) -> bool:
     """
     needing = [node for node, x in values.items() if x.requires_grad]
     trains = any(state.new_value and state.tensor.requires_grad for state in program.state)
-    stops = any(node.no_grad and node.op is not detach for node in program.nodes)
-    differs = trains or (stops and not all(node.requires_grad for node in needing))
+    differs = trains or (_stops(program) and not all(node.requires_grad for node in needing))
     return not (MODE.get().grad and differs)
 
 

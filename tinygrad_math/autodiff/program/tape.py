@@ -15,7 +15,7 @@ from ..op import Op
 from ..ops import elementwise
 from ..tensor import NO_ARGS, Tensor, wrap
 from .node import Node, State
-from .program import Program
+from .program import Program, check_apart
 
 
 def record(f: Callable[..., Any], *args: Any) -> Program:
@@ -26,7 +26,9 @@ def record(f: Callable[..., Any], *args: Any) -> Program:
     """
     if not callable(f):
         raise TypeError(f"record takes a function and then its arguments, not {f!r:.60}.")
-    return Tape().record(f, *args)
+    program = Tape().record(f, *args)
+    check_apart(program, args)
+    return program
 
 
 def record_pure(f: Callable[..., Any], *args: Any) -> Program:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...autodiff.internal import Array, evaluate, using
 from ...autodiff.ops import elementwise, reductions
+from ...autodiff.program import type_of
 from ..schedule import Loop, Step
 from ..values import Value, View
 
@@ -27,8 +28,8 @@ def numpy_call(step: Step, array: Callable[[View], Array]) -> Callable[[], Any]:
     if value.kind == "map":  # NumPy is quickest when a scalar comes as one
         views = tuple(x if any(x.strides) else x._replace(shape=(), strides=()) for x in views)
     inputs, forward = list(map(array, views)), op.forward
-    if op.ufunc and not (op is elementwise.square and out.dtype == bool):
-        return partial(op.ufunc, *inputs, out=out)
+    if op.numpy_ufunc and not (op is elementwise.square and out.dtype == bool):
+        return partial(op.numpy_ufunc, *inputs, out=out)
     if op is reductions.total and out.dtype != np.float16:
         return partial(np.add.reduce, *inputs, out=out, **args)
     if op is elementwise.cast:
@@ -46,8 +47,12 @@ def _run_users_op(value: Value, inputs: list[Array], out: Array) -> None:
         result = evaluate(value.op, [x.copy() for x in inputs], value.args)  # it may keep them
     if (result.shape, result.dtype) != (out.shape, out.dtype):
         raise ValueError(
-            f"{value.op.name} gave {result.dtype} of shape {result.shape}, but {out.dtype} of "
-            f"shape {out.shape} when it was recorded. Under jit, the shape and dtype of an op's "
-            "result must not depend on values. Call this op outside the compiled function."
+            f"{value.op.name} gave {_kind(result)}, but {_kind(out)} when it was recorded. Under "
+            "jit, the shape and dtype of an op's result must not depend on values. Call this op "
+            "outside the compiled function."
         )
     out[...] = result
+
+
+def _kind(x: Array) -> str:
+    return type_of(x.shape, x.dtype) if x.dtype.names else f"{x.dtype} of shape {x.shape}"

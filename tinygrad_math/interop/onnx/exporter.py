@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ...autodiff.internal import Array, Tensor, as_tensor, check_same_function, leaves_of, trial
+from ...autodiff.internal import Array, Tensor, as_tensor, leaves_of, try_form
 from ...autodiff.program import Impure, Node, Program, pruned, record_pure, simplified
 from .rules import is_known
 from .translate import EVALUATE, translate
@@ -71,22 +71,24 @@ def _runner(content: bytes) -> Callable[[Sequence[Array]], Any]:
 
 def _try_users_op(node: Node) -> None:
     """Refuse an ONNX name that does not compute what the op's forward does."""
-    if (op := node.op) is None or op.built_in or not (op.onnx and op.pure):
+    if (op := node.op) is None or op.built_in or not op.onnx_name:
         return
-    inputs, wanted = trial(op, node.inputs, node.args)
-    if not wanted:
-        return
-    try:
-        model = translate([record(partial(op, **node.args), inputs)], {})
-        got = _runner(model.SerializeToString())(inputs)
-    except Exception as error:  # onnxruntime's errors share no narrower base
-        raise ValueError(
-            f"export_onnx: onnxruntime cannot run {op.onnx!r} for the op {op.name!r} at "
-            f"{node.line}. Its inputs and keyword arguments must be the operator's inputs and "
-            f"attributes, in a dtype that it takes. Or give the Op an expansion=. ({error})"
-        ) from None
-    for ours, theirs in zip(wanted, got, strict=True):
-        check_same_function(op, "ONNX operator", ours, theirs)
+    sessions: list[Callable[[Sequence[Array]], Any]] = []
+
+    def run(inputs: Sequence[Array]) -> Any:
+        try:
+            if not sessions:
+                alone = record(partial(op, **node.args), inputs)
+                sessions.append(_runner(translate([alone], {}).SerializeToString()))
+            return sessions[0](inputs)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            raise ValueError(
+                f"export_onnx: onnxruntime cannot run {op.onnx_name!r} for the op {op.name!r} at "
+                f"{node.line}. Its inputs and keyword arguments must be the operator's inputs and "
+                f"attributes, in a dtype that it takes. Or give the Op an expansion=. ({error})"
+            ) from None
+
+    try_form(op, "ONNX operator", node.inputs, node.args, run)
 
 
 def _unused_sizes(program: Program) -> Iterator[int]:

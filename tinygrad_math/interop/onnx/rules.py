@@ -38,19 +38,19 @@ def _rule(formula: Formula) -> Rule:
 def is_known(node: Node) -> bool:
     """Whether the op has an ONNX form. In float64, where many lack a kernel, an expansion wins."""
     assert node.op is not None
-    expands = node.op.expansion and any(x.dtype == np.float64 for x in node.inputs)
-    return node.op in RULES or bool(node.op.onnx and not expands)
+    expands = node.op.expansion_rule and any(x.dtype == np.float64 for x in node.inputs)
+    return node.op in RULES or bool(node.op.onnx_name and not expands)
 
 
 def by_name(node: Node, *xs: Value) -> Any:
     """The operator that the op's record names, with its keyword arguments as attributes."""
-    assert node.op is not None and node.op.onnx
-    if node.op.outputs > 1:
-        return xs[0].graph.add_several(node.op.onnx, xs, node)
+    assert node.op is not None and node.op.onnx_name
+    if node.op.output_count > 1:
+        return xs[0].graph.add_several(node.op.onnx_name, xs, node)
     if node.op.built_in or node.op.elementwise:
         common = np.result_type(node.dtype, *(x.dtype for x in xs))
         xs = tuple(widened(x, common) for x in xs)
-    return xs[0].apply(node.op.onnx, *xs[1:], **node.args)
+    return xs[0].apply(node.op.onnx_name, *xs[1:], **node.args)
 
 
 def _in_float64(formula: Formula) -> Rule:

@@ -63,7 +63,7 @@ def translate(programs: Sequence[Program], names: Mapping[Tensor, str]) -> onnx.
     for node in program.nodes:
         if node.op:
             result = RULES.get(node.op, by_name)(node, *(values[x] for x in node.inputs))
-            values[node] = result.astype(node.dtype) if node.op.outputs == 1 else result
+            values[node] = result.astype(node.dtype) if node.op.output_count == 1 else result
         elif (tensor := recordings.tensors.get(node)) is not None:
             name = names.get(tensor, "")
             values[node] = graph.constant(array_of(tensor), name="" if name in taken else name)

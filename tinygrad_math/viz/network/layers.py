@@ -14,7 +14,7 @@ from ...autodiff.internal import TensorLike
 from ...nn import Activation, Module, Sequential
 from ...nn.module import children_of, members
 from ...nn.probe import FLAT, Layer, norm, probe
-from ...nn.structure import acts_as, in_sequence
+from ...nn.structure import in_sequence, looks_like
 from ..labels import (
     ALARMS,
     alarm,
@@ -119,7 +119,7 @@ def _is_bare(layer: Layer) -> bool:
 def _listed(model: Module) -> Iterator[Layer]:
     """The innermost modules, and those with parameters of their own, without running any."""
     modules = model.named_modules()
-    chain = all(acts_as(m, Sequential) for _, m in modules if children_of(m))
+    chain = all(looks_like(m, Sequential) for _, m in modules if children_of(m))
     steps = in_sequence(model) if chain else modules
     count = 0
     for name, module in steps:

@@ -19,7 +19,7 @@ from ...autodiff.internal import (
     using,
 )
 from ...nn import Linear, Module, NeuronGraph, Perceptron
-from ...nn.structure import acts_as, in_sequence, name_of, undisturbed
+from ...nn.structure import in_sequence, looks_like, name_of, undisturbed
 
 Grads = Mapping[Tensor, Array]
 
@@ -143,7 +143,7 @@ def _of_graph(net: NeuronGraph, grads: Grads | None) -> list[list[Unit]]:
 
 
 def _is_affine(layer: Module) -> bool:
-    return acts_as(layer, Linear)
+    return looks_like(layer, Linear)
 
 
 def _layers(model: Module) -> list[Module]:
