@@ -49,7 +49,7 @@ def as_input(layer: object, x: TensorLike, like: Tensor) -> Tensor:
     """`x` in the dtype of `like`, if their last axes have one length."""
     tensor = x if isinstance(x, Tensor) else Tensor(x)
     given, wanted = array_of(tensor), array_of(like)
-    if given.shape[-1:] != wanted.shape[-1:]:
+    if not given.ndim or given.shape[-1] != wanted.shape[-1]:
         raise ValueError(
             f"{type(layer).__name__} takes {like.shape[-1]} feature(s) along the last axis, but "
             f"the input has shape {tensor.shape}. Give it a row per sample and a column per "

@@ -94,7 +94,7 @@ class Module(Stateful):
                 break
         token = SCOPE.set(scope := Scope(self, SCOPE.get()))
         try:
-            result = self.forward(*args, **kwargs)
+            result = self.forward(*args, **kwargs) if kwargs else self.forward(*args)  # quicker
         finally:
             SCOPE.reset(token)
         for observer in MODE.get().observers:
