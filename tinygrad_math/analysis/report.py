@@ -11,6 +11,7 @@ import numpy as np
 
 from ..nn.activation_modules import ACTIVATIONS, ActivationLike
 from ..nn.module import Module, settings_of
+from ..nn.structure import name_of
 from .findings import Finding, Range, listed, stretch
 from .prover.advice import advice
 from .prover.intervals import INF
@@ -105,7 +106,7 @@ def _shown(name: str, finding: Finding) -> str:
 
 
 def _name(module: Module) -> str:
-    name = str(getattr(module, "name", type(module).__name__))
+    name = name_of(module)
     usual = settings_of(ACTIVATIONS[name]()) if name in ACTIVATIONS else {}
     changed = [f"{k}={v}" for k, v in settings_of(module).items() if str(v) != str(usual.get(k))]
     return f"{name}({', '.join(changed)})" if changed else name.replace("<lambda>", "φ")

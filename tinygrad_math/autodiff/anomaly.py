@@ -42,10 +42,8 @@ class _Detector(Observer):
     def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
         assert node.op is not None
         self._check_sum(node, g := dense(g))
-        x, [part] = (
-            node.inputs[position],
-            arrays_in(part.value if isinstance(part, Sparse) else part),
-        )
+        x = node.inputs[position]
+        [part] = arrays_in(part.value if isinstance(part, Sparse) else part)
         self.parts[x] = sorted([*self.parts.get(x, ()), part], key=_soundness)[:2]
         if x in self.reasons or np.isfinite(part).all():
             return

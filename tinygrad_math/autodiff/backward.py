@@ -37,7 +37,8 @@ def backward(y: Tensor, grad: TensorLike | None) -> None:
         if isinstance(g, Tensor):  # a tape is recording, and sees only what goes through `.grad`
             leaf.grad = g if leaf.grad is None else leaf.grad + g
         else:
-            leaf._grad = g if leaf._grad is None else _array(leaf._grad) + g
+            old = leaf._grad._data if isinstance(leaf._grad, Tensor) else leaf._grad
+            leaf._grad = g if old is None else old + g
 
 
 def backpropagate(
@@ -57,7 +58,9 @@ def backpropagate(
     mode = MODE.get()
     symbolic = create_graph or bool(mode.tapes)  # a tape, too, sees only arithmetic on tensors
     wanted = targets.union(filter(_needs_grad, nodes)) if keep_all else depending_on(targets, nodes)
-    found = {y: as_tensor(seed) if symbolic else _array(seed)}  # each node's gradient so far
+    if isinstance(seed, Tensor) and not symbolic:
+        seed = seed._data.copy()  # it may end up as a leaf's gradient
+    found = {y: as_tensor(seed) if symbolic else seed}  # each node's gradient so far
     for observer in mode.observers:
         observer.differentiating()
 
@@ -159,7 +162,3 @@ def seed_for(y: Tensor, grad: TensorLike | None) -> Any:
     if seed.shape != y.shape:
         raise ValueError(f"grad has shape {seed.shape}, but must have the output's, {y.shape}.")
     return seed
-
-
-def _array(x: Any) -> Any:
-    return x._data.copy() if isinstance(x, Tensor) else x

@@ -96,7 +96,7 @@ SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
 class setting(AbstractContextManager[None]):
-    """Runs a block, in this thread, with a variable set. A generator would take thrice as long."""
+    """Runs a block, in this thread, with a variable set. It is quicker than a generator."""
 
     def __init__(self, variable: ContextVar[Any], value: Any) -> None:
         self.variable, self.value = variable, value

@@ -68,9 +68,11 @@ class Recording:
         with collector_paused():
             with watcher.watching():
                 program = tape.record(partial(self.arguments.call, function, recording=True))
-                if [x for x in program.nodes if x.op and x.op.expansion_rule and not x.op.built_in]:
-                    program = simplified(program, has_lowering)  # a user's may read state too
-            self.program = simplified(program, has_lowering)
+                # A user's expansion may read Python state too, so it runs while that is watched.
+                ops = {node.op for node in program.nodes}
+                users = any(op and op.expansion_rule and not op.built_in for op in ops)
+                program = simplified(program, has_lowering) if users else program
+            self.program = program if users else simplified(program, has_lowering)
         self.returned = [Returned.of(x) for x in leaves_of(tape.result) if isinstance(x, Tensor)]
         changes = watcher.changes()
         self.switches = [x for x in changes if x.is_switch()]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, TensorLike, Weak, array_of
+from ..autodiff.internal import Array, Tensor, TensorLike, Weak, array_of, as_tensor
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -47,7 +47,7 @@ def check_finite(name: str, array: Array) -> None:
 
 def as_input(layer: object, x: TensorLike, like: Tensor) -> Tensor:
     """`x` in the dtype of `like`, if their last axes have one length."""
-    tensor = x if isinstance(x, Tensor) else Tensor(x)
+    tensor = as_tensor(x)
     given, wanted = array_of(tensor), array_of(like)
     if not given.ndim or given.shape[-1] != wanted.shape[-1]:
         raise ValueError(

@@ -20,6 +20,7 @@ from ..autodiff.internal import (
     TensorLike,
     array_of,
     as_tensor,
+    clear_grads,
     conformed,
     is_data,
     mark_changed,
@@ -146,8 +147,7 @@ class Module(Stateful):
 
     def zero_grad(self) -> None:
         """Set every parameter's `.grad` to None."""
-        for parameter in self.parameters():
-            parameter.grad = None
+        clear_grads(self.parameters())
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Cast every float tensor in place, so that optimizers keep their hold on them."""
@@ -231,6 +231,11 @@ def state_of(module: Module) -> dict[str, Tensor]:
         if isinstance(x, Tensor) and state.setdefault(path, x) is not x:
             raise ValueError(f"Two tensors have the name {path!r}. Rename a key or attribute.")
     return state
+
+
+def first_names(module: Module) -> dict[Tensor, str]:
+    """Each tensor of its state, with the first name that it has."""
+    return {x: name for name, x in reversed(state_of(module).items())}
 
 
 def matched(module: Module, state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:

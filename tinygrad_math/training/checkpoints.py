@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, drawing_from, generator, set_array
+from ..autodiff.internal import Array, drawing_from, generator, set_array
 from ..nn import Module
 from ..nn.frames import Columns
-from ..nn.module import fitted_columns, matched, members, set_fitted_columns, state_of
+from ..nn.module import first_names, fitted_columns, matched, members, set_fitted_columns, state_of
 from ..optim import Optimizer
 from . import architecture, storage
 
@@ -26,7 +26,7 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
     """
     if not isinstance(model, Module):
         raise TypeError(f"save takes an nn.Module and then a path, not {model!r:.60}.")
-    state, names = state_of(model), _first_names(model)
+    state, names = state_of(model), first_names(model)
     tensors = {name: x.numpy() for name, x in state.items()}
     header: dict[str, Any] = {
         "architecture": architecture.describe(model),
@@ -97,14 +97,10 @@ def _columns(model: Module, header: Mapping[str, Any]) -> list[tuple[Module, Col
     return [(m, tuple(map(str, saved.get(name, ())))) for name, m in model.named_modules()]
 
 
-def _first_names(model: Module) -> dict[Tensor, str]:
-    return {x: name for name, x in reversed(state_of(model).items())}
-
-
 def _trained_names(model: Module, optimizer: Optimizer) -> list[str]:
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"optimizer is one such as optim.Adam, not {optimizer!r:.60}.")
-    names = _first_names(model)
+    names = first_names(model)
     if not all(p in names for p in optimizer.params):
         raise ValueError(
             "The optimizer trains a tensor that is not part of this model. Make it from "

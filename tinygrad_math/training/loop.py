@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, TensorLike, array_of, generator
+from ..autodiff.internal import Array, Tensor, TensorLike, array_of, clear_grads, generator
 from ..compiler.compiled import expect_calls, jit
 from ..nn import BatchNorm1d, Module
 from ..nn.arguments import count
@@ -166,8 +166,7 @@ class _Run:
         return training_step
 
     def clear_gradients(self) -> None:
-        for p in self.params:
-            p.grad = None
+        clear_grads(self.params)
 
     def is_finite(self) -> bool:
         return all(np.isfinite(array_of(p)).all() for p in self.optimizer.params)

@@ -20,6 +20,8 @@ def as_operands(operands: tuple[TensorLike, ...]) -> tuple[Tensor, ...]:
         if type(number) in _NUMBERS and type(x) is Tensor and x._data.dtype.kind == "f":
             constant = _constant(number, x._data.dtype)
             return (x, constant) if x is a else (constant, x)
+    if all(isinstance(x, Tensor) and not x._weak for x in operands):
+        return operands
     firm = [None if _is_weak(x) else as_tensor(x) for x in operands]
     dtypes = [x.dtype for x in firm if x is not None]
     common = np.result_type(*dtypes) if dtypes else np.dtype(bool)

@@ -42,6 +42,12 @@ class Node:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def types(self) -> list[tuple[Shape, np.dtype[Any]]]:
+        """The shape and dtype of each output: one, unless its op has several."""
+        fields = [self.dtype[name] for name in self.dtype.names or ()]
+        return [(x.shape, x.base) for x in fields] or [(self.shape, self.dtype)]
+
 
 @dataclass(eq=False)
 class State:

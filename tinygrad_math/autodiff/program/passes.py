@@ -92,9 +92,8 @@ class _Simplifier:
 
 def _expansion(node: Node) -> Program | None:
     """The op's expansion for the node's inputs, unless it depends on more than those."""
-    op, dtype = node.op, node.dtype
+    op, types = node.op, node.types
     assert op is not None
-    types = [(dtype[i].shape, dtype[i].base) for i in dtype.names or ()] or [(node.shape, dtype)]
 
     def expanded(*inputs: Tensor) -> tuple[Tensor, ...]:
         result: Any = op.expansion_rule and op.expansion_rule(*inputs, **node.args)

@@ -20,7 +20,7 @@ from ..mode import MODE, SCOPE, using
 from ..ops.elementwise import copy
 from ..ops.shapes import concatenate, stack
 from ..sparse import dense
-from ..tensor import Tensor, TensorLike, as_tensor, wrap
+from ..tensor import LOST, Tensor, TensorLike, as_tensor, wrap
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
@@ -95,7 +95,7 @@ def _release(y: Tensor, variables: Sequence[Tensor]) -> None:
     """Let y's graph need gradients only for the sake of what lies outside the transform."""
     for node in (*variables, *ancestors(y, _earliest(variables))[0]):
         needs = [x._needs_grad for x in node.inputs]
-        node._needs_grad = True in needs or (None if None in needs else False)
+        node._needs_grad = True in needs or (LOST if LOST in needs else False)
 
 
 def as_output(result: Any) -> Tensor:

@@ -42,8 +42,8 @@ class Recordings:
     def _fixed(self, node: Node) -> Any:
         """What must be the same at every size."""
         args = {key: value for key, value in node.args.items() if key != "shape"}
-        dtype = [node.dtype[i].base for i in node.dtype.names or ()] or node.dtype
-        return args, node.ndim, dtype, node.value is None, self.tensors.get(node)
+        dtypes = [dtype for _, dtype in node.types]
+        return args, node.ndim, dtypes, node.value is None, self.tensors.get(node)
 
     def varying(self, node: Node) -> list[int]:
         """The axes whose length depends on the batch size."""

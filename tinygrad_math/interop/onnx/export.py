@@ -12,7 +12,7 @@ import numpy as np
 from ...autodiff import no_grad
 from ...autodiff.internal import Array, TensorLike, as_tensor, drawing_from
 from ...nn import Module, Sequential
-from ...nn.module import in_mode, state_of
+from ...nn.module import first_names, in_mode
 from ...training.storage import write_whole
 
 
@@ -42,7 +42,7 @@ def export_onnx(
     path, arrays = Path(path), _arrays(example, free_batch)
     owner = getattr(model, "__self__", model)  # so that model.encode is evaluated, too
     module = owner if isinstance(owner, Module) else Sequential()
-    names = {tensor: name for name, tensor in reversed(state_of(module).items())}
+    names = first_names(module)
     stream = np.random.default_rng(0)  # a draw is refused, and must not move the library's
     with in_mode(module, False), no_grad(), drawing_from(stream), np.errstate(all="ignore"):
         content = checked_export(model, arrays, names, free_batch)

@@ -98,7 +98,7 @@ class Graph:
     def add_several(self, kind: str, inputs: Sequence[Value], node: Node) -> list[Value]:
         """An operator with an output for each of the node's, and its keyword arguments."""
         name, sources = f"/{kind}_{len(self.nodes)}", [x.name for x in inputs]
-        outputs = [Value(self, f"{name}_{i}", node.dtype[i].base) for i in node.dtype.names or ()]
+        outputs = [Value(self, f"{name}_{i}", dtype) for i, (_, dtype) in enumerate(node.types)]
         results = [x.name for x in outputs]
         self.nodes.append(onnx.helper.make_node(kind, sources, results, name, **node.args))
         return outputs

@@ -246,7 +246,7 @@ def _fold_label(scene: Scene, fold: Fold) -> str:
 
 def _caption(scene: Scene) -> list[str]:
     lines = []
-    boxes, root = scene.outline.boxes, scene.ends[-1]
+    boxes, root = scene.outline.boxes, scene.root
     if scene.state is not None:
         lines.append("A recorded program. Yellow marks what it returns, or writes as “new”.")
     elif scene.exact:

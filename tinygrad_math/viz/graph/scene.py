@@ -70,8 +70,12 @@ class Scene:
 
     def is_constant(self, x: Vertex) -> bool:
         """Whether x is a bare number, such as the 2 of 2 * w."""
-        special = x.requires_grad or id(x) in self.names or x is self.ends[-1]
+        special = x.requires_grad or id(x) in self.names or x is self.root
         return not (x.ndim or special or value_of(x) is None)
+
+    @property
+    def root(self) -> Vertex:
+        return self.ends[-1]
 
     @property
     def too_large(self) -> bool:

@@ -16,7 +16,6 @@ import numpy as np
 from ...autodiff import Tensor
 from ...autodiff.internal import (
     Observer,
-    ancestors,
     dense,
     observing,
     pull_back,
@@ -96,7 +95,7 @@ def _name_the_rest(scene: Scene) -> None:
     fresh = (f"v{i}" for i in itertools.count(1) if f"v{i}" not in taken)
     for x in scene.outline.boxes:
         if isinstance(x, Tensor) and id(x) not in scene.names and not scene.is_constant(x):
-            usual = "L" if x is scene.ends[-1] else "target" if x in scene.targets else None
+            usual = "L" if x is scene.root else "target" if x in scene.targets else None
             scene.aliases[x] = usual if usual and usual not in taken else next(fresh)
             taken.add(scene.aliases[x])
 
@@ -125,7 +124,7 @@ class _Shares(Observer):
             if x in scene.grads and self.box_of[x] is not box
         }
         with observing(self):
-            pull_back(loss, [*ancestors(loss)[1].intersection(scene.grads)])
+            pull_back(loss, [x for x in scene.grads if isinstance(x, Tensor) and not x.op])
 
     def use(self, node: Vertex, i: int) -> Use:
         box = self.box_of[node]
@@ -138,7 +137,7 @@ class _Shares(Observer):
 
 def _steps(scene: Scene, shares: dict[Use, Any]) -> Iterator[dict[str, Any]]:
     """For each step: what to light, what to say, and the gradients that it sets or adds to."""
-    drawn, root = scene.outline, _name(scene, scene.ends[-1])
+    drawn, root = scene.outline, _name(scene, scene.root)
     ids = {box: f"n{i}" for i, box in enumerate(drawn.boxes)}
     uses: dict[Box, list[Use]] = {}
     for use in shares:
@@ -146,10 +145,10 @@ def _steps(scene: Scene, shares: dict[Use, Any]) -> Iterator[dict[str, Any]]:
     waiting = Counter(x for _, x, _ in shares)
     totals: dict[Vertex, Any] = {}
     yield {
-        "node": ids[scene.ends[-1]],
+        "node": ids[scene.root],
         "title": f"Start at the output, {root}",
         "lines": [[f"∂{root}/∂{root}", "=", "1", "", ""]],
-        "done": [ids[scene.ends[-1]]],
+        "done": [ids[scene.root]],
     }
     for box in reversed(drawn.boxes):
         if isinstance(box, Tensor) and not box.op:
@@ -197,7 +196,7 @@ def _title(scene: Scene, box: Box) -> str:
 def _line(scene: Scene, use: Use, share: Any, total: Any) -> list[str]:
     """One use's chain rule: the gradient, = or +=, the formula, its numbers, and a remark."""
     node, x, i = use
-    root, name = _name(scene, scene.ends[-1]), _name(scene, x)
+    root, name = _name(scene, scene.root), _name(scene, x)
     numbers = summary(share)
     remarks = [f"shape {dimensions(x.shape)}"] if x.size != 1 else []
     if isinstance(node, Fold) or i is None:
