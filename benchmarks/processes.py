@@ -13,12 +13,12 @@ THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 
 class Process:
     """`python *arguments`, which prints its answers as lines of JSON."""
 
-    def __init__(self, *arguments: str) -> None:
+    def __init__(self, *arguments: str, threads: int = THREADS) -> None:
         self.folder = tempfile.TemporaryDirectory()
         self.errors = Path(self.folder.name, "errors")
-        threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+        limits = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
         caches = ("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR")
-        settings = dict.fromkeys(threads, str(THREADS)) | dict.fromkeys(caches, self.folder.name)
+        settings = dict.fromkeys(limits, str(threads)) | dict.fromkeys(caches, self.folder.name)
         with self.errors.open("w") as errors:
             self.child = subprocess.Popen(
                 [sys.executable, *arguments],
@@ -47,6 +47,6 @@ class Process:
         self.folder.cleanup()
 
 
-def answer(*arguments: str):
-    with Process(*arguments) as process:
+def answer(*arguments: str, threads: int = THREADS):
+    with Process(*arguments, threads=threads) as process:
         return process.ask()

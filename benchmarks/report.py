@@ -13,7 +13,7 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
@@ -37,7 +37,7 @@ def _by_library(steps: dict[str, dict], cell) -> str:
         ]
         for workload, results in steps.items()
     ]
-    return _table(["", *names], rows)
+    return table(["", *names], rows)
 
 
 def _ratios(steps: dict[str, dict], rate: float) -> str:
@@ -55,7 +55,7 @@ def _ratios(steps: dict[str, dict], rate: float) -> str:
             ]
         )
     header = ["compiled, against the fastest peer", "eager, against PyTorch"]
-    return _table(["", *header, "eager, against a small engine", "share of the product rate"], rows)
+    return table(["", *header, "eager, against a small engine", "share of the product rate"], rows)
 
 
 def _whole_runs(runs: dict[str, dict]) -> str:
@@ -69,7 +69,7 @@ def _whole_runs(runs: dict[str, dict]) -> str:
         ]
         for name, x in runs.items()
     ]
-    return _table(["", "`tm.fit`", "scikit-learn", "ratio"], rows)
+    return table(["", "`tm.fit`", "scikit-learn", "ratio"], rows)
 
 
 def text(results: dict) -> str:
@@ -88,7 +88,7 @@ def text(results: dict) -> str:
         "Peak memory of the process.": _by_library(
             steps, lambda x: f"{x['peak_memory'] / 1e6:.0f} MB"
         ),
-        "Import time.": _table(list(imports), [[duration(x) for x in imports.values()]]),
+        "Import time.": table(list(imports), [[duration(x) for x in imports.values()]]),
     }
     if results["whole_runs"]:
         sections["A whole run, with an empty cache."] = _whole_runs(results["whole_runs"])

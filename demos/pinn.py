@@ -1,7 +1,7 @@
 """A physics-informed network solves u″ = −π² sin πx, u(0) = u(1) = 0, without seeing the solution.
 
 The loss is the equation itself. It holds the network's second derivative in x, so its gradient in
-the weights is a third derivative, and the whole step is compiled.
+the weights is a third derivative. Adam gets near, L-BFGS finishes, and both run compiled.
 """
 
 import argparse
@@ -24,28 +24,36 @@ def derivative(f):
 
 def main(quick=False, out=Path("out")):
     tm.manual_seed(0)
-    steps = 600 if quick else 4000
-    u = nn.MLP([1, 32, 32, 32, 1], activation="tanh")
+    steps, rounds = (200, 10) if quick else (500, 50)
+    u = nn.MLP([1, 32, 32, 32, 1], activation="tanh").astype("float64")
+    points = tm.Tensor(np.linspace(0, 1, 128)[:, None])
     adam = optim.Adam(u.parameters(), lr=optim.schedules.cosine(5e-3, steps))
+    lbfgs = optim.LBFGS(u.parameters(), tolerance_grad=0, tolerance_change=0)
 
     @tm.jit
-    def step(x):
-        adam.zero_grad()
-        residual = derivative(derivative(u))(x) + np.pi**2 * tm.sin(np.pi * x)
+    def closure():
+        u.zero_grad()
+        residual = derivative(derivative(u))(points) + np.pi**2 * tm.sin(np.pi * points)
         loss = (residual**2).mean() + 10 * (u(ENDS) ** 2).sum()
         loss.backward()
-        adam.step()
         return loss
 
-    points = np.linspace(0, 1, 128, dtype=np.float32)[:, None]
-    start = time.perf_counter()
-    losses = [step(points).item() for _ in range(steps)]
-    seconds = time.perf_counter() - start
+    def logged():
+        losses.append((loss := closure()).item())
+        return loss
 
-    x = np.linspace(0, 1, 1001)
-    found, exact = u.predict(x[:, None])[:, 0], np.sin(np.pi * x)
+    x, losses, start = np.linspace(0, 1, 1001), [], time.perf_counter()
+    exact = np.sin(np.pi * x)
+    for _ in range(steps):
+        logged()
+        adam.step()
+    rough = float(np.abs(u.predict(x[:, None])[:, 0] - exact).max())
+    for _ in range(rounds):
+        lbfgs.step(logged)
+    found = u.predict(x[:, None])[:, 0]
     error = float(np.abs(found - exact).max())
-    print(f"{steps} steps in {seconds:.1f} s. Largest distance from sin πx: {error:.1e}")
+    print(f"{len(losses)} gradients in {time.perf_counter() - start:.1f} s.")
+    print(f"Largest distance from sin πx: {rough:.1e} after Adam, {error:.1e} after L-BFGS.")
 
     figure, (curves, errors, learning) = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
     curves.plot(x, exact, color="0.8", linewidth=6, label="sin πx")
@@ -54,14 +62,16 @@ def main(quick=False, out=Path("out")):
     curves.legend()
     errors.plot(x, found - exact)
     errors.set(title="Its error", xlabel="x", ylabel="u(x) − sin πx")
-    learning.semilogy(losses)
-    learning.set(title="How far the equation is from holding", xlabel="step", ylabel="loss")
+    learning.semilogy(losses[:steps], label="Adam")
+    learning.semilogy(range(steps, len(losses)), losses[steps:], label="L-BFGS")
+    learning.set(title="How far the equation is from holding", xlabel="gradients", ylabel="loss")
+    learning.legend()
     out.mkdir(parents=True, exist_ok=True)
     picture = out / "pinn.png"
     figure.savefig(picture)
     plt.close(figure)
     print(f"Picture: {picture}")
-    return {"error": error, "loss": losses[-1], "picture": picture}
+    return {"error": error, "adam_error": rough, "loss": losses[-1], "picture": picture}
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ import tinygrad_math as tm
 SECTIONS = {
     "tm": "tinygrad_math",
     "tm.plot": "tinygrad_math.viz.plot",
+    "tm.linalg": "tinygrad_math.linalg",
+    "tm.special": "tinygrad_math.special",
+    "tm.random": "tinygrad_math.random",
     "nn": "tinygrad_math.nn",
     "F": "tinygrad_math.nn.functional",
     "nn.init": "tinygrad_math.nn.init",

@@ -2,9 +2,13 @@
 
 import json
 
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+
 import tinygrad_math as tm
 from benchmarks import __main__ as cli
-from benchmarks import measure, report
+from benchmarks import loops, measure, report
 from benchmarks.adapters import ADAPTERS, Adapter
 from benchmarks.workloads import MAIN, SCALAR_WEIGHTS, scalar_graph
 from tinygrad_math.autodiff.backward import ancestors
@@ -31,6 +35,21 @@ def test_a_peer_whose_losses_differ_is_not_timed(monkeypatch):
     results = measure.steps("xor", ["eager", "compiled"], 1, 0.001)
     assert list(report.medians(results)) == ["eager"]
     assert "losses differ" in results["compiled"]["problem"]
+
+
+def test_loops_whose_results_differ_are_not_timed():
+    with pytest.raises(RuntimeError, match="differ"):
+        loops.compare([("eager", "50"), ("eager", "51")])
+
+
+def test_the_timed_loop_solves_its_equation():
+    def slope(_, y):
+        return y * [p[0] - p[1] * y[1], p[2] * y[0] - p[3]]
+
+    loss, (p, data) = loops.rk4(tm, tm.scan, 1000)
+    times = np.linspace(0.01, 10, 1000)
+    path = solve_ivp(slope, (0, 10), data[0], t_eval=times, rtol=1e-11, atol=1e-11).y.T
+    assert loss(p, data).item() == pytest.approx(((path - data) ** 2).mean(), rel=1e-7)
 
 
 def test_the_workloads_are_as_described():

@@ -4,9 +4,12 @@ import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from . import autodiff as autodiff
+from . import linalg as linalg
 from . import moved as _moved
 from . import nn as nn
 from . import optim as optim
+from . import random as random
+from . import special as special
 from .autodiff import *
 
 __version__ = "0.1.0"
@@ -25,7 +28,8 @@ else:
         **dict.fromkeys(["draw", "draw_backward", "plot"], "viz"),
         "export_onnx": "interop",
     }
-    __all__ = sorted([*autodiff.__all__, *_LAZY, "analysis", "nn", "optim"])
+    __all__ = sorted([*autodiff.__all__, *_LAZY, "analysis", "linalg", "nn", "optim", "special"])
+    __all__.remove("round")  # with "random", it is kept from `import *`, to leave Python's own
 
     def __getattr__(name: str) -> object:
         if name == "analysis":
@@ -36,4 +40,4 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return __all__
+        return [*__all__, "random", "round"]

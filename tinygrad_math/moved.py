@@ -3,8 +3,10 @@
 import pkgutil
 import sys
 from types import ModuleType
+from typing import Any
 
 from .autodiff import detect_anomaly, mode, transforms
+from .autodiff.transforms import derivatives
 
 _OPS = ("effects", "elementwise", "indexing", "products", "reductions", "shapes")
 _MOVED = {
@@ -34,6 +36,12 @@ class _StandIn(ModuleType):
 
 sys.modules.update({f"{__package__}.{old}": _StandIn(f"{__package__}.{old}") for old in _MOVED})
 
+
+def _vjp_of(f: Any, argnums: Any, args: Any, kwargs: Any) -> Any:
+    run = derivatives.call_on(f, argnums, args, kwargs, False, derivatives.as_output)
+    return run.result, lambda v: run.like_arguments(run.pull_back(v), argnums)
+
+
 # Names that have left a module that stayed. A derivative that cloudpickle saved uses the last two.
 vars(mode)["detect_anomaly"] = detect_anomaly
-vars(transforms).update({x: vars(transforms.derivatives)[x] for x in ("_positions", "_vjp_of")})
+vars(transforms).update(_positions=derivatives.positions, _vjp_of=_vjp_of)

@@ -183,3 +183,5 @@ for name, key in {
     add(f"index_{name}", lambda m, x, key=key: x[key], CUBE)
 add("index_scalar", lambda m, x: x[None], ((),))
 add("index_by_tensor", lambda m, x: x[m.argmax(x, 0)], ((2, 3),))
+
+from tests.autodiff import table_arrays  # noqa: E402, F401 (it adds its rows, so it comes last)

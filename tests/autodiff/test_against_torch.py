@@ -7,7 +7,7 @@ import pytest
 
 import tinygrad_math as tm
 from tests.autodiff.helpers import leaf
-from tests.autodiff.table import CASES, ours
+from tests.autodiff.table import CASES, ours, table_arrays
 
 torch = pytest.importorskip("torch")
 
@@ -67,7 +67,7 @@ theirs = SimpleNamespace(
 
 
 # PyTorch has no negative step, and orders the axes of x[1, :, [0, 0]] otherwise.
-NUMPY_ONLY = ("index_reversed", "index_mixed")
+NUMPY_ONLY = ("index_reversed", "index_mixed", *table_arrays.NAMES)
 
 
 def torch_gradients(y, xs):

@@ -65,7 +65,7 @@ def test_an_assigned_gradient_is_added_to():
 def test_gradients_changes_no_grad_and_gives_zeros_for_strangers():
     x, stranger = leaf([1.0, 2.0]), leaf([[5.0]])
     h = x * x
-    for_x, for_h, zeros = tm.gradients(h * h, [x, h, stranger], grad=[1, 10])
+    for_x, for_h, zeros = tm.gradients(h * h, [x, h, stranger], [1, 10], allow_unused=True)
     close(for_x, [4, 320])
     close(for_h, [2, 80])
     close(zeros, [[0]])

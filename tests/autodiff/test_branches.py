@@ -56,6 +56,32 @@ BRANCHES = {
         [0, 1],
         [[0, 1], [0, -1], [0, 2]],
     ),
+    "a row of −∞": (
+        lambda x: x.logsumexp(1)[1],
+        [[-np.inf, -np.inf], [0, 0]],
+        [[[0, 0], [0.5, 0.5]], [[0, 0], [0, 0]], [[0, 0], [0, 0]]],
+    ),
+    "through a sum": (
+        lambda x: tm.where([False, True], tm.log(x).sum(1), 0),
+        [[0, 1], [1, 2]],
+        [[[0, 0], [1, 0.5]], [[0, 0], [-1, -0.25]], [[0, 0], [2, 0.25]]],
+    ),
+    "relu through a product": (
+        lambda x: tm.relu(tm.log(x) @ np.ones(2)),
+        [[0, 1], [1, 2]],
+        [[[0, 0], [1, 0.5]], [[0, 0], [-1, -0.25]], [[0, 0], [2, 0.25]]],
+    ),
+    "max through a mean": (
+        lambda x: tm.sqrt(x).T.mean(0).max(),
+        [[0, 1], [1, 1]],
+        [[[0, 0], [1 / 4, 1 / 4]], [[0, 0], [-1 / 8, -1 / 8]], [[0, 0], [3 / 16, 3 / 16]]],
+    ),
+    "an index that varies": (
+        lambda x: tm.log(x)[x.argmax()],
+        [0, 2],
+        [[0, 0.5], [0, -0.25], [0, 0.25]],
+    ),
+    "sign": (lambda x: tm.sign(tm.sqrt(x)), [0], [[0], [0], [0]]),
     "a user's op": (
         lambda x: tm.where(x > 0, cube_root(x), 0),
         [0, 1],

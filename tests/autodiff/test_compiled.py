@@ -25,11 +25,10 @@ def value_and_gradients(case, xs):
 
 def third_call(function, backend, arguments):
     """What a replay gives for values that the two recordings did not see."""
-    runs = []
-    compiled = tm.jit(lambda xs: runs.append(1) or function(xs), backend=backend)
+    compiled = tm.jit(function, backend=backend)
     for call in range(3):
         result = compiled(arguments(call))
-    assert len(runs) == 2
+    assert compiled._budget.eager_calls == 2
     return result
 
 

@@ -53,7 +53,7 @@ def test_an_op_that_returns_its_input_shares_no_memory_with_it():
 
 
 def test_a_rule_for_arrays_only_serves_first_order_and_refuses_second():
-    log_gamma = tm.Op("log_gamma", special.gammaln, [lambda g, out, x: g * special.digamma(x)])
+    log_gamma = tm.Op("log_gamma", special.gammaln, [lambda g, out, x: g * special.polygamma(0, x)])
     close(tm.grad(log_gamma)(1.0), -np.euler_gamma)
     with pytest.raises(TypeError, match="would drop the gradient"):
         tm.hessian(log_gamma)(1.0)

@@ -31,7 +31,7 @@ def test_arithmetic_among_floats_gives_floats(backend):
         assert type(doubled) is float
 
 
-@pytest.mark.parametrize("use", [math.exp, round, lambda k: k // 2, lambda k: 2 if k > 1 else 3])
+@pytest.mark.parametrize("use", [math.exp, round, math.trunc, lambda k: 2 if k > 1 else 3])
 def test_a_float_that_python_reads_runs_eagerly(use):
     f = tm.jit(lambda a, k: a * use(k))
     with pytest.warns(tm.NotCompiledWarning):
@@ -58,7 +58,7 @@ def test_shapes_and_dtypes_select_variants(backend):
 
 
 def test_data_in_every_form(backend):
-    step = tm.jit(lambda x: (x * x).sum(axis=0), backend)
+    step = tm.jit(lambda x: tm.sum(x * x, axis=0), backend)
     for i in range(4):
         x = np.arange(6.0).reshape(3, 2) + i
         frozen = x.copy()
@@ -160,11 +160,12 @@ def test_no_grad_and_detect_anomaly_apply():
         step(np.array(-1.0))
 
 
-def test_variants_are_bounded():
+def test_variants_and_recordings_are_bounded(recordings, monkeypatch):
+    monkeypatch.setattr(compiled, "MAX_VARIANTS", 8)
     step = tm.jit(lambda x, n: x * n, "numpy")
-    with pytest.warns(tm.NotCompiledWarning, match="never runs twice") as caught:
-        assert [step(np.ones(1), n).item() for n in range(300)] == list(range(300))
-    assert len(caught) == 1 and len(step._variants) == compiled.MAX_VARIANTS
+    with pytest.warns(tm.NotCompiledWarning, match="seldom runs twice") as caught:
+        assert [step(np.ones(1), n).item() for n in range(3000)] == list(range(3000))
+    assert len(caught) == 1 and len(step._variants) == 8 and len(recordings) < 30
 
 
 @tm.jit

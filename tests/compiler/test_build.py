@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tinygrad_math as tm
-from tinygrad_math.compiler import compiled
+from tinygrad_math.compiler import budget, compiled
 from tinygrad_math.compiler.backends.c import build, kernels
 
 HERE = Path(__file__).parent
@@ -82,7 +82,7 @@ def test_the_cache_is_bounded(builds, tmp_path, monkeypatch):
 @pytest.mark.parametrize("command", ["no-such-compiler", "false", "true", "cc -Dword=?"])
 def test_with_no_working_compiler(builds, monkeypatch, command):
     monkeypatch.setenv("CC", command)
-    monkeypatch.setattr(compiled, "BUILD_COST", 0)
+    monkeypatch.setattr(budget, "BUILD_COST", 0)
     with pytest.warns(tm.NotCompiledWarning, match="NumPy.*Install gcc or clang") as caught:
         for step in (tm.jit(lambda x: x * 2), tm.jit(lambda x: x + x)):
             assert [step(np.array(i)).item() for i in range(6)] == [0, 2, 4, 6, 8, 10]
@@ -97,7 +97,7 @@ def test_with_no_working_compiler(builds, monkeypatch, command):
 
 
 def test_auto_builds_once_it_would_repay_itself(builds, monkeypatch):
-    monkeypatch.setattr(compiled, "BUILD_COST", 1000)
+    monkeypatch.setattr(budget, "BUILD_COST", 1000)
     step = tm.jit(lambda x: x * x + 2)
     assert [step(np.array(i)).item() for i in range(20)] == [i * i + 2 for i in range(20)]
     assert not builds

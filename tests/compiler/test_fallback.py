@@ -6,6 +6,7 @@ import inspect
 import itertools
 import pstats
 import random
+import time
 
 import numpy as np
 import pytest
@@ -72,15 +73,22 @@ def attribute_counter():
     return Warming()
 
 
-def stored_result():
-    class Smoothing(nn.Module):
-        last = 0.0
+def tally():
+    runs = {"count": 0}
 
-        def forward(self, x):
-            self.last = x + self.last / 2  # here
-            return self.last
+    def f(x):
+        runs["count"] += 1  # here
+        return x
 
-    return Smoothing()
+    return f
+
+
+def printing():
+    return lambda x: print("step") or x  # here
+
+
+def clock():
+    return lambda x: x * (time.time() > 0)  # here
 
 
 def iterator():
@@ -112,7 +120,7 @@ def python_random():
     "make",
     [
         *(branch, mask, item, data, global_counter, closure_counter, attribute_counter),
-        *(stored_result, iterator, numpy_random, generator, seeding, python_random),
+        *(tally, printing, clock, iterator, numpy_random, generator, seeding, python_random),
     ],
 )
 def test_it_runs_eagerly_and_names_the_line(make):
@@ -186,35 +194,6 @@ def test_closures_and_objects_made_inside_are_not_state(recordings):
     assert len(recordings) == 2
 
 
-def test_deeper_state_is_frozen_and_check_finds_it():
-    settings, table = {"k": 2.0}, np.ones(2)
-
-    def f(x):
-        return x * settings["k"] * table
-
-    for change in (lambda: settings.update(k=3.0), lambda: table.fill(5)):
-        frozen, checked, x = tm.jit(f, "numpy"), tm.jit(f, check=True), np.ones(2)
-        for _ in range(4):
-            before = frozen(x).tolist()
-            assert checked(x).tolist() == before
-        change()
-        assert frozen(x).tolist() == before
-        with pytest.warns(tm.NotCompiledWarning, match=f":{f.__code__.co_firstlineno + 1}"):
-            assert checked(x).tolist() == f(x).tolist() != before
-
-
-def test_a_tally_that_the_function_never_reads_is_frozen():
-    runs = {"count": 0}
-
-    def f(x):
-        runs["count"] += 1
-        return x * 2
-
-    step = tm.jit(f, "numpy")
-    assert [step(np.array(i)).item() for i in range(5)] == [0, 2, 4, 6, 8]
-    assert runs == {"count": 2}
-
-
 def test_an_error_while_recording_leaves_the_function_usable():
     step = tm.jit(lambda x, y: x @ y, "numpy")
     with pytest.raises(ValueError, match="do not fit"):
@@ -229,10 +208,10 @@ def test_the_garbage_collector_is_not_taken_for_the_function(recordings):
         nonlocal collections
         collections += 1
 
-    step = tm.jit(lambda x: sum(x * i for i in range(400)), "numpy")
+    step = tm.jit(lambda x: sum(x * i for i in range(1000)), "numpy")
     gc.callbacks.append(count)
     try:
-        assert [step(np.array(i)).item() for i in range(4)] == [79800 * i for i in range(4)]
+        assert [step(np.array(i)).item() for i in range(4)] == [499500 * i for i in range(4)]
     finally:
         gc.callbacks.remove(count)
     assert collections and len(recordings) == 2

@@ -34,8 +34,11 @@ def replayed(f, *arrays):
     return [y.numpy() for y in step(*arrays)]
 
 
+ELEMENTARY = [f for f, _, _ in ULPS.values()]
+
+
 def elementary(x):
-    return [f(x) for f, _, _ in ULPS.values()]
+    return [f(x) for f in ELEMENTARY]
 
 
 @DTYPES
@@ -220,3 +223,33 @@ def test_no_text_of_a_users_reaches_the_source():
 def test_a_users_op_is_not_mistaken_for_the_built_in_of_its_name(backend):
     step = tm.jit(tm.Op("exp", lambda x: x + 1, None, elementwise=True), backend)
     assert [step(np.array(float(i))).item() for i in range(4)] == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((600_000, 2), 0), ((3, 200_000, 2), 1), ((200_000, 2, 3), (0, 2)), ((2, 600_000), 1)],
+)
+def test_long_float32_sums_are_accurate_along_every_axis(shape, axis, backend):
+    x = np.random.default_rng(0).uniform(1000, 1001, shape).astype("float32")
+    reverse = tuple(len(shape) - 1 - np.atleast_1d(axis))
+
+    def sums(x):
+        return x.sum(axis), x.mean(axis), x.T.sum(reverse).T, x.reshape(-1).cumsum()
+
+    step = tm.jit(sums, backend)
+    for results in (sums(tm.Tensor(x)), [step(x) for _ in range(3)][-1]):
+        for y, exact in zip(results, sums(x.astype(float)), strict=True):
+            assert y.dtype == np.float32
+            assert_allclose(y.numpy(), exact, rtol=3e-7)
+
+
+def test_long_half_float_means_and_the_gradient_of_a_bias_are_accurate(backend):
+    def f(x, half):
+        return half.mean(0), (half / 1024).sum(0), tm.grad(lambda b: (x * b).sum())(x[0])
+
+    x, half = np.full((600_000, 2), 1000.3, "float32"), np.full((600_000, 2), 100.1, "float16")
+    step, term = tm.jit(f, backend), float(half[0, 0])
+    for mean, total, slope in [step(x, half) for _ in range(3)]:
+        assert mean.tolist() == [term] * 2
+        assert total.tolist() == [np.float16(term / 1024 * 600_000)] * 2
+        assert_allclose(slope.numpy(), float(x[0, 0]) * 600_000, rtol=1e-7)

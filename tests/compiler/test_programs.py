@@ -45,8 +45,6 @@ def test_a_list_argument_grows_with_one_warning():
         for i in range(70):
             step(np.array(i), kept)
     assert [x.item() for x in kept] == list(range(0, 140, 2)) and len(caught) == 1
-    with pytest.raises(AttributeError, match="change the list outside"):
-        step(ONE, [1.0])
 
 
 class Forwarding(dict):
@@ -79,7 +77,7 @@ def test_a_float_argument_computes_as_a_float(use):
 
 @pytest.mark.parametrize("use", [str, repr, "{}".format, "{:.2f}".format, lambda k: k.is_integer()])
 def test_a_float_argument_reads_as_a_float(use):
-    with pytest.warns(tm.NotCompiledWarning, match="stands for a number"):
+    with pytest.warns(tm.NotCompiledWarning, match="stands for a float"):
         assert jit(use)(2.5) == use(2.5)
 
 
@@ -205,7 +203,7 @@ def test_a_generator_is_noticed_however_it_is_reached():
         lambda x: x * (np.random.default_rng().random() < 2),
     ):
         with pytest.warns(tm.NotCompiledWarning, match="pass in what it draws"):
-            jit(f)(ONE)
+            values(jit(f))
 
 
 def test_a_global_that_the_caller_removes_is_stored_again():
@@ -214,10 +212,9 @@ def test_a_global_that_the_caller_removes_is_stored_again():
         LAST = 2 * x
 
     step = jit(f)
-    with pytest.warns(tm.NotCompiledWarning, match="never runs twice"):
-        for i in range(70):
-            step(np.array(i))
-            assert globals().pop("LAST").item() == 2 * i
+    for i in range(5):
+        step(np.array(i))
+        assert globals().pop("LAST").item() == 2 * i
 
 
 def test_a_list_of_numbers_in_the_result_is_fresh():
@@ -236,12 +233,6 @@ def test_a_recording_keeps_no_graph_alive():
     step(ONE)
     gc.collect()
     assert not inner
-
-
-def test_a_log_of_plain_values_is_frozen_like_a_print():
-    log = []
-    assert values(jit(lambda x: log.append("ran") or x)) == [1] * 5
-    assert log == ["ran"] * 2
 
 
 def test_steps_that_switch_modes_in_turn_compile(backend, recordings):
@@ -288,9 +279,19 @@ def test_a_trainer_may_count_its_steps_outside(recordings):
     assert (trainer.w.item(), len(recordings)) == (-12, 2)
 
 
-def test_what_changes_between_all_calls_is_named():
+def test_a_model_may_keep_a_history_that_it_does_not_read(recordings):
     model = nn.Tanh()
-    model.history, step = [], jit(model)
-    with pytest.warns(tm.NotCompiledWarning, match="same value of 'history'"):
-        for _ in range(70):
-            model.history.append(step(ONE).item())
+    model.history, model.epoch, step = [], 0, jit(model)
+    for _ in range(5):
+        model.history.append(step(ONE).item())
+        model.epoch += 1
+    assert model.history == [np.tanh(1)] * 5 and len(recordings) == 2
+
+
+def test_what_changes_between_all_calls_is_named():
+    history = []
+    step = jit(lambda x: x * len(history))
+    with pytest.warns(tm.NotCompiledWarning, match="same value of 'history'") as caught:
+        for _ in range(100):
+            history.append(step(ONE).item())
+    assert history == list(range(100)) and len(caught) == 1

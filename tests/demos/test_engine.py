@@ -15,7 +15,30 @@ def run(name, out):
 
 @pytest.mark.filterwarnings("error::tinygrad_math.NotCompiledWarning")
 def test_pinn(tmp_path):
-    assert run("pinn", tmp_path)["error"] < 1e-2
+    figures = run("pinn", tmp_path)
+    assert figures["error"] < min(1e-4, figures["adam_error"] / 100)
+
+
+@pytest.mark.filterwarnings("error::tinygrad_math.NotCompiledWarning")
+def test_gaussian_process(tmp_path):
+    figures = run("gaussian_process", tmp_path)
+    assert figures["likelihood"] == pytest.approx(figures["sklearn_there"], abs=1e-9)
+    assert figures["likelihood"] == pytest.approx(figures["sklearn_best"], abs=1e-3)
+    assert figures["posterior_error"] < 1e-9
+
+
+@pytest.mark.filterwarnings("error::tinygrad_math.NotCompiledWarning")
+def test_ode_fit(tmp_path):
+    figures = run("ode_fit", tmp_path)
+    assert max(figures["fit_error"], figures["path_error"]) < 1e-5
+    assert figures["tries"].max() > figures["tries"].min()  # the step adapts
+
+
+@pytest.mark.filterwarnings("error::tinygrad_math.NotCompiledWarning")
+def test_hmc(tmp_path):
+    figures = run("hmc", tmp_path)
+    assert np.abs(figures["scores"]).max() < 4  # in standard errors
+    assert 0.8 < figures["acceptance"] < 1  # a wrong gradient lowers this, and biases no moment
 
 
 def test_tanh_derivatives(tmp_path):

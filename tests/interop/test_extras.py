@@ -37,6 +37,7 @@ def fit_on_ranks():
         ("onnxruntime", "onnx", lambda: tm.export_onnx(tm.tanh, [1.0], "x.onnx")),
         ("matplotlib", "plot", lambda: tm.plot.activation("tanh")),
         ("pygraphviz", "plot", lambda: tm.draw(nn.gate("and"), "x.svg")),
+        ("scipy", "special", lambda: tm.special.gammaln(2.0)),
         ("mpi4py", "mpi", fit_on_ranks),
     ],
 )

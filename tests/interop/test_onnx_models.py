@@ -167,7 +167,7 @@ def test_other_dependence_is_refused_and_the_remedy_works(exported, path, name):
         (lambda x: x.astype(np.uint64), NotImplementedError, "uint64"),
         (lambda x: x if x.sum() > 0 else -x, ValueError, "A branch on a tensor at .*tm.where"),
         (lambda x: x[x > 0], ValueError, "boolean-mask"),
-        (lambda x: np.sort(x), ValueError, "hands a value to Python"),
+        (lambda x: np.unique(x), ValueError, "hands a value to Python"),
         (lambda x: x + np.random.rand(3), ValueError, "from call to call"),
     ],
 )
@@ -215,7 +215,7 @@ def test_a_change_of_state_is_refused_before_it_happens(exported, path):
     layer = nn.BatchNorm1d(3)
 
     def shifting(x):
-        layer.running_mean.data += 1
+        layer.running_mean.data[0] = 1
         return x
 
     with pytest.raises(ValueError, match=r"assigns to its state at .*test_onnx_models.*eval"):

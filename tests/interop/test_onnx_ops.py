@@ -10,6 +10,7 @@ from scipy import special
 
 import tinygrad_math as tm
 from tests.autodiff.table import CASES, numpy
+from tinygrad_math.autodiff.ops import matrices, transcendental
 from tinygrad_math.autodiff.ops.registry import BUILT_IN
 from tinygrad_math.interop.onnx.rules import RULES
 from tinygrad_math.nn import functional as F
@@ -25,7 +26,14 @@ def tolerance(dtype):
 def test_every_op_that_a_recording_can_hold_has_a_rule():
     recorded = {name for name, op in BUILT_IN.items() if op.pure and not op.expansion_rule}
     written = {name for name in recorded if BUILT_IN[name] in RULES or BUILT_IN[name].onnx_name}
-    assert recorded - {"copy", "detach"} == written
+    science = [*matrices.OVER_MATRICES, *vars(transcendental).values()]  # ONNX has none of these
+    refused = {op.name for op in science if isinstance(op, tm.Op)}
+    assert recorded - {"copy", "detach", "loop", "hash"} - refused == written
+
+
+def test_an_op_that_onnx_lacks_is_refused_by_name(exported):
+    with pytest.raises(NotImplementedError, match=r"'solve'.*ONNX has no such operator"):
+        exported(tm.linalg.inv, np.eye(2), free_batch=False)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -44,6 +52,8 @@ def test_the_table_of_ops_in_both_precisions(exported, case):
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ["exp", "expm1", "log", "log1p", "sqrt", "sign", "abs"]},
     **{name: getattr(np, name) for name in ["sinh", "cosh", "tanh", "arctan", "isnan", "isfinite"]},
+    **{name: getattr(np, name) for name in ["arcsin", "arccos", "arccosh", "arctanh", "cbrt"]},
+    **{name: getattr(np, name) for name in ["log2", "log10", "floor", "rint"]},
     "erf": special.erf,
     "sigmoid": special.expit,
     "softplus": lambda x: np.logaddexp(x, 0),
@@ -84,11 +94,32 @@ def test_periodic_functions(exported, name, dtype):
         lambda x: np.maximum(x, x[:, ::-1]),
         lambda x: np.minimum(x, 1.5),
         lambda x: np.clip(x, 0, 1.5),
+        lambda x: np.argsort(x, 0, kind="stable"),
     ],
 )
 def test_no_nan_or_infinity_is_hidden(exported, function, dtype):
     x = np.array([[np.nan, 1, 2], [2, np.nan, 1], [3, 3, 1], [-np.inf] * 3, [np.inf] * 3], dtype)
     np.testing.assert_array_equal(exported(function, np.ones_like(x))(x), function(x))
+
+
+@floats
+@pytest.mark.parametrize(
+    "name", ["arctan2", "hypot", "logaddexp", "copysign", "mod", "floor_divide"]
+)
+@np.errstate(all="ignore")
+def test_functions_of_two_at_their_special_points(exported, name, dtype):
+    points = np.array([-np.inf, -1e30, -7.5, -1, -0.0, 0, 1e-30, 0.1, 1, 2.5, np.inf], dtype)
+    a, b = (x.ravel() for x in np.meshgrid(points, points))
+    got = exported(getattr(tm, name), (a[:2], b[:2]))(a, b)
+    np.testing.assert_allclose(got, getattr(np, name)(a, b), tolerance(dtype))
+
+
+def test_integer_division_rounds_down_and_keeps_every_digit(exported):
+    a, b = np.array([[7, -7, 7, -7, 6, 2**62 + 1, 5], [2, 2, -2, -2, -3, 3, 0]])
+    with np.errstate(divide="ignore"):
+        np.testing.assert_array_equal(
+            exported(lambda a, b: (a // b, a % b), (a, b))(a, b), divmod(a, b)
+        )
 
 
 def test_a_constant_too_small_for_float32_is_kept(exported):

@@ -20,21 +20,15 @@ def run(make, compile_):
     """The results of a step on each batch, the state that they leave, and the calls of Python."""
     tm.manual_seed(0)
     model, step = make()
-    calls = []
-
-    def counted(*args):
-        calls.append(None)
-        return step(*args)
-
-    compiled = compile_(counted)
+    compiled = compile_(step)
     results = [compiled(*batch).numpy() for batch in zip(X, LABELS, ONE_HOT, strict=True)]
-    return [*results, *(x.numpy() for x in model.state_dict().values())], len(calls)
+    return [*results, *(x.numpy() for x in model.state_dict().values())], compiled
 
 
 def assert_replays(make, backend):
     expected, _ = run(make, lambda step: lambda *batch: step(*map(tm.Tensor, batch)))
-    found, calls = run(make, partial(tm.jit, backend=backend))
-    assert calls <= 3
+    found, compiled = run(make, partial(tm.jit, backend=backend))
+    assert compiled._budget.eager_calls <= 3
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=1e-10, strict=True)
 

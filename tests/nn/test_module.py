@@ -165,3 +165,30 @@ def test_a_cast_keeps_the_digits_of_a_mean_far_from_zero():
 def test_a_misplaced_argument_is_named(attempt, words):
     with pytest.raises(TypeError, match=words):
         attempt()
+
+
+def test_requires_grad_freezes_and_thaws_a_module():
+    model = Parts()
+    model.gain, model.total = tm.Tensor(2.0, requires_grad=True), tm.Tensor(0.0)
+    model.count = nn.Parameter(0, requires_grad=False)
+    model.out.requires_grad = False
+    model([1.0, 2.0]).backward()
+    assert model.out.weight.grad is None and model.parts[0].weight.grad is not None
+    assert model.requires_grad and not model.out.requires_grad
+
+    model.requires_grad = False
+    assert [p.requires_grad for p in model.parameters()] == [False] * 6
+    assert not model.parts[0].requires_grad
+    model.requires_grad = True
+    assert [p.requires_grad for p in model.parameters()] == [True] * 5 + [False]
+    assert model.out.requires_grad and not model.total.requires_grad
+
+
+@pytest.mark.parametrize("setting", [False, None, ["bias"]])
+def test_a_subclass_reads_back_its_own_requires_grad(setting):
+    class Own(nn.Module):
+        def __init__(self):
+            self.requires_grad = setting
+            self.layer = nn.Linear(1, 1)
+
+    assert Own().requires_grad is setting

@@ -93,3 +93,11 @@ def test_the_search_for_nan_forgets_a_pass_that_failed():
             (failing(x) + x.sqrt()).backward()
         (2 * x).backward()
     assert x.grad.item() == 2
+
+
+@pytest.mark.parametrize("function", [np.sort, np.arcsin, np.diff, np.linalg.inv, np.atleast_1d])
+def test_numpy_gives_an_array_to_write_into_where_no_graph_is_at_stake(function):
+    x = np.array([[0.5, 0.25], [0.0, 1.0]])
+    found = function(tm.Tensor(x))
+    assert type(found) is np.ndarray and (found == function(x)).all()
+    assert function(tm.Tensor(x, requires_grad=True)).requires_grad

@@ -72,7 +72,7 @@ class Own(nn.Module):
     def __init__(self):
         self.parts = [nn.Linear(3, 2)]
         self.scale = nn.Parameter(nn.init.he((2, 3)))
-        self.scale._data = np.asfortranarray(self.scale._data)
+        self.scale._value = np.asfortranarray(self.scale._value)
 
 
 def with_transfer():

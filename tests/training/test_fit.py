@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -282,3 +285,64 @@ def test_a_callback_may_replace_a_schedule():
     sgd = optim.SGD(model.parameters(), optim.schedules.cosine(0.1, 9))
     fit(model, optimizer=sgd, epochs=1, patience=1, callback=lambda _: setattr(sgd, "lr", 0.01))
     assert sgd.lr == 0.01
+
+
+@pytest.mark.parametrize(
+    ("loss", "of_errors"),
+    [
+        (F.mse_loss, lambda e: np.mean(e**2)),
+        (partial(F.mse_loss, reduction="sum"), lambda e: np.sum(e**2)),
+        (lambda p, y: abs(p - y).sum(), lambda e: np.sum(abs(e))),
+        (F.rmse_loss, lambda e: np.mean(e**2) ** 0.5),
+    ],
+)
+def test_the_two_losses_are_on_one_scale(loss, of_errors):
+    model = nn.Linear(3, 1, bias=False).astype("float64")
+    model.weight.data = np.zeros((1, 3))
+    history = fit(model, lr=0, loss=loss, validation=(X, Y), shuffle=False, epochs=1)
+    expected = np.average([of_errors(y) for y in np.split(Y, [8, 16])], weights=[8, 8, 6])
+    assert history == dict.fromkeys(["loss", "val_loss"], pytest.approx([expected]))
+
+
+@pytest.mark.parametrize("rows", [1, 3, 10, 40, 43])
+@pytest.mark.parametrize(
+    ("loss", "expected"),
+    [
+        (lambda p, y: ((p - y) ** 2).mean(), 9),
+        (partial(F.mse_loss, reduction="sum"), 8 * 9),
+        (lambda p, y: -abs(p - y).sum(), -8 * 3),
+        (lambda p, y: ((p - y) ** 2).sum() ** 0.5, (8 * 9) ** 0.5),
+    ],
+)
+def test_the_scale_is_that_of_a_training_batch_for_any_validation_set(loss, expected, rows):
+    model = nn.Linear(1, 1)
+    train, held = ((np.ones((n, 1)), np.full((n, 1), 3.0)) for n in (16, rows))
+    model.load_state_dict({"weight": [[0.0]], "bias": [0.0]})
+    options = {"optimizer": optim.SGD(model.parameters(), 0), "epochs": 1, "progress": False}
+    history = tm.fit(model, *train, loss=loss, batch_size=8, validation=held, **options)
+    assert history == dict.fromkeys(["loss", "val_loss"], pytest.approx([expected]))
+
+
+def test_the_backend_is_passed_to_jit(monkeypatch):
+    asked = set()
+    spy = lambda step, backend: asked.add(backend) or tm.jit(step)  # noqa: E731
+    monkeypatch.setattr(tm.training.loop, "jit", spy)
+    fit(made(), backend="eager")
+    assert asked == {"eager"}
+
+
+def test_a_loss_that_needs_two_samples_is_not_validated_on_one():
+    history = fit(made(), loss=lambda p, y: (p - y).std() / y.std(), validation=(X[:9], Y[:9]))
+    assert history.stopped is None and len(history["val_loss"]) == 4
+
+
+@pytest.mark.parametrize("backend", ["numpy", "c"])
+def test_threads_fit_their_own_models_at_once(backend):
+    def trained(model):
+        history = fit(model, shuffle=False, validation=(X, Y), epochs=10, backend=backend)
+        return [*weights(model), *history["val_loss"], model[1].training]
+
+    models = [made(1, nn.BatchNorm1d(4)) for _ in range(5)]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(trained, models[1:]))
+    np.testing.assert_allclose(together, [trained(models[0])] * 4)

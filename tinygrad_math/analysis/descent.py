@@ -48,11 +48,11 @@ def smoothness(f: Callable[[Any], TensorLike], w: Any) -> float:
                 "No gradient leads from f's result to its argument. For a model's parameters, pass "
                 "the model, as in smoothness(lambda m: loss(m(x), y), model)."
             )
-        slopes = gradients(value, leaves, create_graph=True)
+        slopes = gradients(value, leaves, create_graph=True, allow_unused=True)
         slope = concatenate([x.reshape(-1) for x in slopes])
 
         def curvature(v: Array) -> Array:
-            result = _vector(gradients((slope * v).sum(), leaves))
+            result = _vector(gradients((slope * v).sum(), leaves, allow_unused=True))
             if not np.isfinite(result).all():
                 raise ValueError(
                     "The Hessian at w holds NaN or ∞. Choose a point where f is smooth."

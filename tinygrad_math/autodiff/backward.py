@@ -7,6 +7,7 @@ of a node means ∂y/∂node for the output y, and has the node's shape.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -14,8 +15,9 @@ import numpy as np
 
 from . import checks, ops
 from .mode import MODE, using
-from .sparse import Sparse, add, dense
+from .sparse import ALL, Mask, Masked, Sparse, add, dense
 from .tensor import Tensor, TensorLike, as_tensor
+from .usage import steep_nodes, usage_of
 
 _needs_grad = attrgetter("_needs_grad")
 
@@ -37,7 +39,7 @@ def backward(y: Tensor, grad: TensorLike | None) -> None:
         if isinstance(g, Tensor):  # a tape is recording, and sees only what goes through `.grad`
             leaf.grad = g if leaf.grad is None else leaf.grad + g
         else:
-            old = leaf._grad._data if isinstance(leaf._grad, Tensor) else leaf._grad
+            old = leaf._grad._value if isinstance(leaf._grad, Tensor) else leaf._grad
             leaf._grad = g if old is None else old + g
 
 
@@ -49,18 +51,22 @@ def backpropagate(
     *,
     create_graph: bool = False,
     keep_all: bool = False,
+    used: Mask = ALL,
 ) -> dict[Tensor, Any]:
     """The gradients of the targets, and with `keep_all` of the inner `nodes` on the way to them.
 
-    `seed` is the gradient of y. Normally the rules run on bare arrays. With `create_graph` they get
-    tensors, so their arithmetic makes nodes, and each gradient can be differentiated in its turn.
+    `seed` is the gradient of y, whose `used` elements alone count. Normally the rules run on bare
+    arrays. With `create_graph` they get tensors, so their arithmetic makes nodes, and each gradient
+    can be differentiated in its turn.
     """
     mode = MODE.get()
     symbolic = create_graph or bool(mode.tapes)  # a tape, too, sees only arithmetic on tensors
     wanted = targets.union(filter(_needs_grad, nodes)) if keep_all else depending_on(targets, nodes)
     if isinstance(seed, Tensor) and not symbolic:
-        seed = seed._data.copy()  # it may end up as a leaf's gradient
-    found = {y: as_tensor(seed) if symbolic else seed}  # each node's gradient so far
+        seed = seed._value.copy()  # it may end up as a leaf's gradient
+    seed = as_tensor(seed) if symbolic else seed
+    found = {y: seed if used is ALL else Masked(seed, used, used)}  # each node's gradient so far
+    steep = depending_on(steep_nodes(nodes), nodes)  # where every mask is worth keeping
     for observer in mode.observers:
         observer.differentiating()
 
@@ -76,7 +82,7 @@ def backpropagate(
                 for observer in mode.observers:
                     observer.passed(node, i, g, part)
                 x = node.inputs[i]
-                part = unbroadcast(part, x)
+                part = unbroadcast(part, x, x in steep)
                 found[x] = add(found[x], part) if x in found else part  # one part for each use
         found |= {x: g.dense() for x, g in found.items() if isinstance(g, Sparse)}
 
@@ -91,19 +97,21 @@ def chain_rule(
     """The position of each wanted input, with g · ∂node/∂input.
 
     Some rules return a `Sparse` gradient, which knows where it is exactly zero (see sparse.py).
-    `add`, `dense` and `carried_to` are there for those, and change nothing for the rest.
+    `add`, `dense` and `usage` are there for those, and change nothing for the rest.
     """
     op, inputs = node.op, node.inputs
     if op is None or wanted.isdisjoint(inputs):
         return
-    out = node if symbolic else node._data
+    out = node if symbolic else node._value
     arguments = [dense(g), out if op.output_count == 1 else ops.bundles.unpack(out)]
     for x in inputs:
         if x._stamp > node._stamp:
             raise checks.changed_since(op, x)
-        arguments.append(x if symbolic else x._data)
+        arguments.append(x if symbolic else x._value)
+    usage = usage_of(node, g, arguments) if isinstance(g, Sparse) else None
 
     rules: Any = op.gradients if op.built_in else checks.checked_rules(node, wanted)
+    rules = partial(rules, wanted=[x in wanted for x in inputs]) if op.is_selective else rules
     joint = rules(*arguments, **node.args) if callable(rules) else None  # one rule for all inputs
     for i, x in enumerate(inputs):
         if x not in wanted:
@@ -113,16 +121,16 @@ def chain_rule(
         else:
             part = None if rules[i] is None else rules[i](*arguments, **node.args)
         if part is not None:
-            yield i, g.carried_to(part, node) if isinstance(g, Sparse) else part
+            yield i, part if usage is None else usage.carried_to(part, node, i)
 
 
-def unbroadcast(part: Any, x: Tensor) -> Any:
+def unbroadcast(part: Any, x: Tensor, steep: bool = False) -> Any:
     """`part` in x's shape and dtype. An element that broadcasting repeated gets the sum."""
     if isinstance(part, Sparse):
-        return part.fitted_to(x, unbroadcast)
-    if part.shape != x._data.shape:
+        return part.fitted_to(x, unbroadcast, steep)
+    if part.shape != x._value.shape:
         part = ops.shapes.sum_to(part, x.shape)
-    return part if part.dtype is x._data.dtype else part.astype(x.dtype)
+    return part if part.dtype is x._value.dtype else part.astype(x.dtype)
 
 
 def ancestors(y: Tensor, since: int | None = None) -> tuple[list[Tensor], set[Tensor]]:
@@ -143,7 +151,7 @@ def ancestors(y: Tensor, since: int | None = None) -> tuple[list[Tensor], set[Te
 def depending_on(targets: Iterable[Tensor], nodes: Sequence[Tensor]) -> set[Tensor]:
     """The targets and the nodes computed from them. No other gradient is worth finding."""
     reached = set(targets)
-    for node in nodes:
+    for node in nodes if reached else ():
         if not reached.isdisjoint(node.inputs):
             reached.add(node)
     return reached

@@ -15,6 +15,7 @@ import numpy as np
 from . import ops
 from .interface.arrays import Shape, to_array
 from .mode import using
+from .peeking import followed, on_arrays
 from .sparse import dense
 from .tensor import LOST, Tensor, as_tensor
 
@@ -81,8 +82,9 @@ def evaluate(op: Op, values: Sequence[Any], args: Mapping[str, Any]) -> Any:
     """
     count = op.output_count
     with using(grad=False, observers=()), np.errstate(all="ignore"):
-        if op.built_in and count == 1:
-            return op.forward(*values, **args)
+        if op.built_in:
+            result = op.forward(*values, **args)
+            return result if count == 1 else ops.bundles.pack(result)
         wanted = op.shape_rule and op.shape_rule(*(x.shape for x in values), **args)
         result = op.forward(*map(_read_only, values), **args)
         if count > 1 and not (isinstance(result, tuple | list) and len(result) == count):
@@ -131,7 +133,7 @@ def checked_rules(node: Tensor, wanted: Container[Tensor]) -> Any:
     op, inputs = node.op, node.inputs
     assert op is not None
 
-    def checked(i: int, part: Any, symbolic: bool) -> Any:
+    def checked(i: int, part: Any, symbolic: bool, reads: list[Tensor]) -> Any:
         if part is None:
             raise TypeError(f"{op.name}: the gradient rule for input {i} returned None.")
         part = as_tensor(dense(part))
@@ -141,20 +143,25 @@ def checked_rules(node: Tensor, wanted: Container[Tensor]) -> Any:
                 f"input has {inputs[i].shape}. Only the rules of an op made with elementwise=True "
                 "may return the output's shape instead."
             )
-        return part if symbolic else part._data.copy()
+        for x in reads:
+            part = ops.effects.hidden_dependence(part, x, rule_of=op.name)
+        return part if symbolic else part._value.copy()
 
     def run(rule: Any, position: int | None, /, *values: Any, **args: Any) -> Any:
         symbolic = isinstance(values[-1], Tensor)
-        result = rule(*(values if symbolic else map(_read_only, values)), **args)
+        if symbolic:
+            result, reads = followed(partial(rule, **args), values)
+        else:
+            result, reads = on_arrays(partial(rule, **args), _read_only(values)), []
         if position is not None:
-            return checked(position, result, symbolic)
+            return checked(position, result, symbolic, reads)
         if not isinstance(result, list | tuple) or len(result) != len(inputs):
             raise TypeError(
                 f"{op.name}: a single gradient function must return a list with an entry for each "
                 f"of the {len(inputs)} input(s). For a rule per input, pass a list of rules."
             )
         return [
-            checked(i, part, symbolic) if part is not None and inputs[i] in wanted else None
+            checked(i, part, symbolic, reads) if part is not None and inputs[i] in wanted else None
             for i, part in enumerate(result)
         ]
 

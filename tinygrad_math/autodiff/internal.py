@@ -11,11 +11,21 @@ from typing import Any, NamedTuple
 
 from .backward import ancestors, unbroadcast
 from .checks import evaluate
+from .inference import infer
 from .interface.arrays import Array, Shape, masked, to_array
 from .interface.conversions import conformed
 from .interface.operands import as_float
+from .interface.stand_ins import (
+    A_FRAMES_OWN,
+    AS_A_LIST,
+    IN_PLACE,
+    Copied,
+    Labelled,
+    as_input,
+    as_plain_tensor,
+)
 from .interface.tree import PLAIN, flatten, is_data, is_plain, leaves_of, mapped, same, unflatten
-from .interface.weak import Weak, as_input, as_number, is_number, set_number
+from .interface.weak import Weak, as_number, is_number, set_number, unwrapped
 from .mode import (
     MODE,
     PACKAGE,
@@ -23,6 +33,7 @@ from .mode import (
     Observer,
     Scope,
     Stateful,
+    Unguarded,
     collector_paused,
     observing,
     setting,
@@ -33,16 +44,17 @@ from .ops.effects import check, drawing_from, generator, require, uniform
 from .ops.registry import composite, compute, primitive
 from .sparse import dense
 from .tensor import LOST, Tensor, TensorLike, as_tensor, tick, wrap
+from .transforms.batch_rules import batch_as_loss, batch_on_leading_axis
 from .transforms.derivatives import local_derivatives, pull_back
 from .trials import try_form
 
-array_of: Callable[[Tensor], Any] = attrgetter("_data")
+array_of: Callable[[Tensor], Any] = attrgetter("_value")
 """The tensor's own array, or NumPy scalar."""
 
 
 def set_array(x: Tensor, array: Any) -> None:
     """Hand the tensor another array. If that changes its value, call `mark_changed` too."""
-    x._data = array
+    x._value = array
 
 
 def mark_changed(tensors: Iterable[Tensor]) -> None:
@@ -59,7 +71,7 @@ def changed_inputs(nodes: Iterable[Tensor]) -> set[Tensor]:
 
 def grad_array(x: Tensor) -> Any:
     """The array of `x.grad` without a copy, or None."""
-    return x._grad._data if isinstance(x._grad, Tensor) else x._grad
+    return x._grad._value if isinstance(x._grad, Tensor) else x._grad
 
 
 def clear_grads(tensors: Iterable[Tensor]) -> None:
@@ -90,11 +102,11 @@ def scope_of(x: Any) -> Scope | None:
 
 def set_aside(x: Tensor) -> Callable[[], None]:
     """Let the tensor work on a copy of its array. Returns the function that undoes all since."""
-    saved = x._data, x._grad, x._needs_grad, x._stamp
-    x._data = x._data.copy()
+    saved = x._value, x._grad, x._needs_grad, x._stamp
+    x._value = x._value.copy()
 
     def restore() -> None:
-        x._data, x._grad, x._needs_grad, x._stamp = saved
+        x._value, x._grad, x._needs_grad, x._stamp = saved
 
     return restore
 
@@ -109,4 +121,4 @@ class Fields(NamedTuple):
 
     @classmethod
     def of(cls, name: str) -> Fields:
-        return cls(f"{name}._data", f"{name}._grad", f"{name}._needs_grad", f"{name}._stamp")
+        return cls(f"{name}._value", f"{name}._grad", f"{name}._needs_grad", f"{name}._stamp")

@@ -12,6 +12,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .inference import Inference
     from .op import Op
     from .tensor import Tensor
 
@@ -57,20 +58,39 @@ class Observer:
     def called(self, scope: Scope, arguments: Any, result: Any) -> None:
         """A module's call returned."""
 
-    def escaped(self, how: str) -> None:
+    def escaped(self, how: str, tensor: Tensor | None = None) -> None:
         """Python saw a tensor's value, so what follows may depend on it in unrecorded ways."""
 
 
 class Mode:
     """The switches. A mode is never changed; `using` installs another."""
 
-    __slots__ = ("grad", "observers", "tapes", "transform")
+    __slots__ = ("asleep", "grad", "inference", "observers", "tapes", "training", "transform")
 
-    def __init__(self, grad: bool, transform: bool, observers: tuple[Observer, ...]) -> None:
+    def __init__(
+        self,
+        grad: bool,
+        transform: bool,
+        observers: tuple[Observer, ...],
+        training: dict[int, bool] | None = None,
+        inference: Inference | None = None,
+        asleep: bool = False,
+    ) -> None:
         self.grad = grad  # whether ops build a graph
         self.transform = transform  # whether this is inside `grad` or one of its kin
         self.observers = observers
         self.tapes = observers and tuple(x for x in observers if x.is_tape)
+        self.training = training  # by a module's id, the `training` that this thread sees and sets
+        self.inference = inference  # the call of `infer` that this is inside
+        self.asleep = asleep  # whether it is `infer` that turned `grad` off, and may turn it on
+
+    @property
+    def switches(self) -> Any:
+        """A hashable value of all that steers a computation, but for transforms and observers."""
+        if self.inference is None and self.training is None:
+            return self.grad
+        whole_graph = self.inference and self.inference.has_whole_graph
+        return self.grad, self.asleep, whole_graph, *(self.training or {}).items()
 
 
 class Scope:
@@ -88,7 +108,13 @@ class Scope:
 
 
 class Stateful:
-    """Marks objects whose attributes steer a computation: `jit` watches every one of them."""
+    """Marks modules and optimizers, whose tensors are found in their attributes."""
+
+
+class Unguarded:
+    """Marks objects whose state never changes what a recording does, such as a cache."""
+
+    __slots__ = ()
 
 
 MODE = ContextVar("mode", default=Mode(True, False, ()))  # noqa: B039 (never mutated)
@@ -112,12 +138,15 @@ def using(
     grad: bool | None = None,
     transform: bool | None = None,
     observers: tuple[Observer, ...] | None = None,
+    training: dict[int, bool] | None = None,
 ) -> AbstractContextManager[None]:
     """Run a block with some of the mode's switches changed."""
     now = MODE.get()
-    grad = now.grad if grad is None else grad
+    grad, asleep = (now.grad, now.asleep) if grad is None else (grad, False)
     transform = now.transform if transform is None else transform
-    return setting(MODE, Mode(grad, transform, now.observers if observers is None else observers))
+    observers = now.observers if observers is None else observers
+    training = now.training if training is None else training
+    return setting(MODE, Mode(grad, transform, observers, training, now.inference, asleep))
 
 
 def observing(observer: Observer) -> AbstractContextManager[None]:

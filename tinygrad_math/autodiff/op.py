@@ -54,6 +54,17 @@ class Op:
     # These are set for the package's own ops. A user's op is run with checks around it.
     built_in = False
     numpy_ufunc: np.ufunc | None = None  # the function of NumPy that spells it
+    is_selective = False  # its rule is told which inputs are `wanted`, and skips the rest
+
+    # Most ops need neither of these, since their kind says enough. See vmap and jvp.
+    batch_rule: Callable[..., Any] | None = None  # (rows, which inputs have them, *inputs) -> out
+    tangent_rule: Callable[..., Any] | None = None  # (tangents, out, *inputs) -> out's tangent
+
+    # These keep what is not used out of a gradient. See usage.py.
+    is_linear = False  # its rules only move, add and scale the elements of g
+    is_product = False  # it sums products of its first two inputs
+    is_steep = True  # its slope can be infinite or NaN at finite inputs
+    usage_rule: Callable[..., Any] | None = None  # (result's mask, *inputs) -> the inputs' masks
 
     def __init__(
         self,
@@ -85,7 +96,7 @@ class Op:
             # Numbers, lists and arrays become tensors first. A weak tensor stands in for a number.
             if not isinstance(x, Tensor) or x._weak:
                 return self(*as_operands(inputs), **args)
-            values.append(x._data)
+            values.append(x._value)
             if x._needs_grad or (x._needs_grad is LOST and not needs_grad):
                 needs_grad = x._needs_grad
         ufunc = self.numpy_ufunc
@@ -102,7 +113,7 @@ class Op:
             raise checks.explained(self, values, args, error) from None
 
         differentiable = mode.grad and self.gradients is not None
-        if differentiable and needs_grad is not False and out._data.dtype.kind not in _WHOLE:
+        if differentiable and needs_grad is not False and out._value.dtype.kind not in _WHOLE:
             out._needs_grad = needs_grad
             if needs_grad:
                 out.op, out.inputs, out.args, out._scope = self, inputs, args, SCOPE.get()

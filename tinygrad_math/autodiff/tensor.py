@@ -6,6 +6,7 @@ This is the first of the three core files. op.py makes nodes, and backward.py wa
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,6 +17,7 @@ from . import ops
 from .interface.arrays import Array, to_array
 from .interface.conversions import conformed
 from .interface.methods import Methods
+from .interface.updates import is_update
 from .mode import MODE, Scope
 
 if TYPE_CHECKING:
@@ -43,11 +45,11 @@ class Tensor(Methods):
     """
 
     # The base, in interface/, adds what any array has: shape, item, exp, sum, reshape and so on.
-    # Skip the loops over `observers` at first. They report to whatever is watching, such as the
-    # tape that records a program, and most of the time nothing is.
+    # Skip `observers` and `inference` at first. Those lines report to whatever is watching, such as
+    # the tape that records a program, and most of the time nothing is.
 
     __slots__ = (
-        *("op", "inputs", "args", "name", "_data", "_grad", "_needs_grad", "_stamp"),
+        *("op", "inputs", "args", "name", "_value", "_grad", "_needs_grad", "_stamp"),
         *("_scope", "_line", "__weakref__"),
     )
 
@@ -55,7 +57,7 @@ class Tensor(Methods):
     inputs: tuple[Tensor, ...]
     args: Mapping[str, Any]
     name: str | None
-    _data: Any  # an array, or a NumPy scalar, whose arithmetic is ten times as fast
+    _value: Any  # an array, or a NumPy scalar, whose arithmetic is ten times as fast
     _grad: Any  # None, a Tensor, or an array from `backward`, which `grad` copies when first read
     _needs_grad: bool | None  # or LOST
     _stamp: int
@@ -72,7 +74,9 @@ class Tensor(Methods):
         source = data if isinstance(data, Tensor) else None
         if source is not None and not requires_grad:
             source._warn_if_gradient_is_dropped("Tensor(t)", "Use t itself, or t.detach().")
-        value = to_array(data if source is None else source._data, dtype)
+        elif source is not None:
+            source._warn_if_transform_is_cut("making a new leaf, such as Parameter(w),")
+        value = to_array(data if source is None else source._value, dtype)
         if requires_grad and dtype is None and value.dtype.kind != "f":
             value = value.astype(np.float64)
         wrap(value if value.ndim else value[()], self)  # this sets the fields
@@ -110,6 +114,8 @@ class Tensor(Methods):
 
         A non-scalar needs `grad`, the gradient of some scalar with respect to it.
         """
+        if inference := MODE.get().inference:
+            inference.before_backward(self)
         backward(self, grad)
 
     def detach(self) -> Tensor:
@@ -134,6 +140,8 @@ class Tensor(Methods):
             observer.setting_requires_grad(self)
         if self.op is None:
             if on and not self._needs_grad:
+                if inference := MODE.get().inference:
+                    inference.wake()
                 self._stamp = tick()  # older graphs lack paths to it, so they must be refused
             self._needs_grad = bool(on)
 
@@ -156,7 +164,9 @@ class Tensor(Methods):
     @property
     def data(self) -> Array:
         """The array itself. Assigning to it updates a leaf."""
-        array = self._data = np.asarray(self._read(".data"))
+        if MODE.get().tapes and is_update(sys._getframe(1)):
+            return self.detach()  # type: ignore[return-value]
+        array = self._value = np.asarray(self._read(".data"))
         return array
 
     @data.setter
@@ -166,18 +176,23 @@ class Tensor(Methods):
                 f"Only a leaf can be assigned to, and this tensor is the result of {self.op.name}. "
                 "Assign to the leaf it came from, or to t.detach()."
             )
-        if value is not self._data:  # else `t.data -= step` has just written into it
+        if inference := MODE.get().inference:
+            inference.before_assigning(self, value)
+        if value is not self._value:  # else `t.data -= step` has just written into it
             value = conformed(value, self, ".data")
             for observer in MODE.get().observers:
                 observer.assigning(self, value)
-            self._data = value._data
+            if MODE.get().tapes and self.ndim and is_update(sys._getframe(1)):
+                self._value[...] = value._value
+            else:
+                self._value = value._value
         self._stamp = tick()
 
 
 def wrap(value: Any, blank: Tensor | None = None) -> Tensor:
     """A leaf that takes over the array `value`, uncopied and unchecked: a new one, or `blank`."""
     x = object.__new__(Tensor) if blank is None else blank
-    x._data = value
+    x._value = value
     x.op = x.name = x._grad = None
     x.inputs = ()
     x.args = NO_ARGS

@@ -3,36 +3,41 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import threading
 import types
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
-from ..autodiff.internal import MODE, same, user_frame
+from ..autodiff.internal import MODE, SCOPE, Unguarded, user_frame
+from ..autodiff.transforms.loop import work
+from . import obstacles
 from .backends.c import build
 from .backends.c.kernels import Kernels
-from .guards.arguments import Arguments
+from .budget import Budget
+from .guards.arguments import Arguments, call_eagerly
 from .guards.source import MISS, Guards
-from .guards.watch import Change, Watcher
+from .long_loops import LongLoops
 from .plan import Plan, try_users_expressions
 from .recording import Recording, released
 from .replay import Replay, Wiring
 from .schedule import Schedule
 
+BACKENDS = ("auto", "c", "numpy", "eager")
+
 MAX_VARIANTS = 32
 """Per function. The one that has gone unused longest makes room."""
-
-BUILD_COST = 600_000
-"""What building C takes, in NumPy calls on small arrays."""
-
-FEW_CALLS = 20
-"""Recording costs as much as some tens of eager calls, so a function expecting fewer is spared."""
 
 
 class NotCompiledWarning(UserWarning):
     """A function given to `jit` runs more slowly than it could. Its results are still right."""
+
+
+def _miss(*_: Any) -> Any:
+    return MISS
 
 
 class _Variant:
@@ -41,14 +46,11 @@ class _Variant:
     def __init__(self, serve: Callable[..., Any], recording: Recording | None = None) -> None:
         self.serve: Replay = serve
         self.recording = recording
+        self.replays: Replay = _miss  # the guards alone, once it replays
         self.calls = 0
 
 
-def _miss(*_: Any) -> Any:
-    return MISS
-
-
-class Compiled:
+class Compiled(Unguarded):
     """A function under `jit`. Calls from several threads take turns."""
 
     def __init__(self, function: Callable[..., Any], backend: str, check: bool) -> None:
@@ -57,21 +59,26 @@ class Compiled:
         self._lock = threading.RLock()
         self._variants: list[_Variant] = []  # the latest used first
         self._latest: Replay = _miss
-        self._calls = 0
-        self._last_call = 0  # the value of `_calls` at the last one, if that is known
-        self._fruitless = 0  # calls in a row that no variant could serve
-        self._changing: list[tuple[Replay, list[Change]]] = []  # by the calls' arguments
-        self._watcher: Watcher | None = None
-        self._warned: set[str] = set()
+        self._budget = Budget()
+        self._changing: list[tuple[Replay, Recording]] = []  # by the calls' arguments
+        self._last_recording: Recording | None = None
+        self._warned: list[str] = []  # it gives one reason, and may first blame a debugger
+        self._told_of_scan = False
+        self._raw_lists = False  # whether it has treated a list of numbers as a list
+        _all.add(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = MODE.get()
         if mode.transform or mode.observers:
-            return Arguments(args, kwargs).call(self._function, recording=False)
+            return call_eagerly(self._function, args, kwargs)
         with self._lock:
-            self._calls += 1
-            result = self._latest(args, kwargs, mode.grad)
-            return self._dispatch(args, kwargs, mode.grad) if result is MISS else result
+            budget = self._budget
+            budget.calls += 1
+            if budget.calls < budget.next_check:
+                result = self._latest(args, kwargs, mode)
+                if result is not MISS:
+                    return result
+            return self._dispatch(args, kwargs, mode)
 
     @property
     def source(self) -> str | None:
@@ -79,150 +86,153 @@ class Compiled:
         recording = self._variants[0].recording if self._variants else None
         if recording is None or self._backend == "numpy":
             return None
-        return Kernels(Wiring(recording, ()).schedule).source
+        kernels = Kernels(Wiring(recording, ()).schedule).with_bodies()
+        return "\n".join(dict.fromkeys(x.source for x in kernels))
 
-    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], grad: bool) -> Any:
-        if self._backend == "auto" and self._calls <= self._last_call < FEW_CALLS:
-            return self._eagerly(args, kwargs)
+    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
+        budget, call = self._budget, (args, kwargs, mode)
+        if self._backend == "eager" or (self._backend == "auto" and budget.has_few_calls()):
+            return self._eagerly(*call)
+        if budget.check_is_due():  # for state in the corners of Python that no guard sees
+            for variant in self._variants:
+                if variant.replays(*call) is not MISS:
+                    return self._record(*call, twin=variant.recording, checking=True)
         for variant in list(self._variants):
-            if (result := variant.serve(args, kwargs, grad)) is not MISS:
+            if (result := variant.serve(*call)) is not MISS:
                 self._promote(variant)
                 return result
-        self._fruitless += 1
-        if self._fruitless > 2 * MAX_VARIANTS:
-            if not self._warned:
-                self._warn(self._why_never_twice())
-            if self._fruitless % 64:  # recording is slow, so only try now and then
-                return self._eagerly(args, kwargs)
-        return self._record(args, kwargs, grad, None, 0)
+        return self._record_if_afforded(*call)
 
-    def _why_never_twice(self) -> str:
-        changes = self._watcher.changes() if self._watcher else []
-        what = f"value of {changes[0].name!r}" if changes else "shapes, ints, strings and objects"
-        return (
-            f"it never runs twice with the same {what}. Pass what changes as a float, an array or "
-            "a tensor, and keep logs and counts outside the modules that it runs"
-        )
+    def _record_if_afforded(self, *call: Any, twin: Recording | None = None, tries: int = 0) -> Any:
+        if self._check or self._budget.buys_recording(len(self._variants), is_second=tries == 1):
+            return self._record(*call, twin=twin, tries=tries)  # type: ignore[misc]
+        if self._budget.refused == 2 * MAX_VARIANTS:
+            self._forget(None, None)
+            self._warn(obstacles.never_twice(self._last_recording))
+        return self._eagerly(*call)
 
     def _promote(self, variant: _Variant) -> None:
         if variant in self._variants:
-            self._variants.remove(variant)
-            self._variants.insert(0, variant)
-            self._latest, self._fruitless = variant.serve, 0
+            self._variants = [variant, *(x for x in self._variants if x is not variant)]
+            self._latest = variant.serve
 
     def _add(self, variant: _Variant) -> None:
         self._variants = [variant, *self._variants[: MAX_VARIANTS - 1]]
 
     def _eagerly(self, args: tuple[Any, ...], kwargs: dict[str, Any], *_: Any) -> Any:
-        return released(Arguments(args, kwargs).call(self._function, recording=False))
+        self._budget.eager_calls += 1
+        mode, scope = MODE.get(), SCOPE.get()
+        try:
+            return released(call_eagerly(self._function, args, kwargs, self._raw_lists))
+        except KeyboardInterrupt:  # it may have come between a switch and the `try` that undoes it
+            MODE.set(mode)
+            SCOPE.set(scope)
+            raise
 
     def _guarded(self, guards: Guards, serve: Callable[..., Any]) -> Replay:
         guards = guards.copy()
-        return guards.function([f"return {guards.name(serve)}(args, kwargs, grad)"])  # type: ignore[no-any-return]
+        return guards.function([f"return {guards.name(serve)}(args, kwargs, mode)"])  # type: ignore[no-any-return]
 
     def _record(
         self,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        grad: bool,
-        earlier: Recording | None,
-        tries: int,
+        mode: Any,
+        twin: Recording | None = None,
+        tries: int = 0,
+        checking: bool = False,
     ) -> Any:
-        """Run the function under a tape, and add the variant that will serve such calls next."""
+        """Run the function under a tape, and add the variant that will serve such calls next.
+
+        Its `twin` is an earlier recording whose guards this call meets, so the two should agree.
+        """
         if self._backend == "c":
             build.compiler()
-        recording = Recording(Arguments(args, kwargs), grad)
-        alike = [x for x in self._changing if x[0](args, kwargs, grad) is not MISS]
-        result, watcher = recording.run(self._function)
-        self._latest, self._watcher = _miss, watcher
-        self._changing = [
-            x for x in self._changing[-MAX_VARIANTS:] if not alike or x is not alike[0]
-        ]
-        self._variants = [x for x in self._variants if not earlier or x.recording is not earlier]
-        if recording.arguments.changed:
-            what = f"it changes a list or dict that it is given{self._at(None)}"
-            self._give_up(recording.argument_guards, f"{what}. Return the new values instead")
-        elif recording.changes:  # once, it is setting something up; call after call, it is counting
-            self._changing.append((recording.argument_guards.copy().function(), recording.changes))
-            if alike and (name := _counter(alike[0][1], recording.changes)):
-                what = f"it changes {name!r} on every call{self._at(watcher.line_of(name))}"
-                remedy = "Keep that state in one tensor, and assign to its .data"
-                reason = self._obstacle(recording, watcher, None, 0) or f"{what}. {remedy}"
-                self._give_up(recording.argument_guards, reason)
-        elif obstacle := self._obstacle(recording, watcher, earlier, tries):
-            self._give_up(recording.exact_guards(), obstacle)
-        elif earlier and recording.difference(earlier) is None and not self._check:
-            pinned = {x for x in recording.positions if x in earlier.positions}
+        recording, start = Recording(Arguments(args, kwargs), mode), self._first_line()
+        last = next((x for fits, x in self._changing if fits(args, kwargs, mode) is True), None)
+        self._budget.eager_calls += 1
+        result = recording.run(self._function, None if self._backend == "numpy" else LongLoops())
+        is_setting_up = bool(obstacles.transient(recording, start))
+        reason = obstacles.of(recording, last, start)
+        line = recording.difference(twin) if twin else None
+        agrees = twin and line is None and not (reason or is_setting_up)
+        if checking and agrees:
+            return result
+        twin_made_tensors = twin and tries == 1 and recording.uses_other_tensors(twin)
+        if line is not None and not (reason or is_setting_up or twin_made_tensors):
+            reason = obstacles.differing(line or start)
+        self._forget(twin, last)
+        self._last_recording = recording
+        if is_setting_up or recording.effects.after:
+            self._changing.append((recording.argument_guards.copy().function(), recording))
+        if advice := not self._told_of_scan and obstacles.unrolled(recording):
+            self._told_of_scan = True
+            warnings.warn(advice, stacklevel=user_frame()[1])
+        if recording.watcher.blind:
+            self._warn(obstacles.DEBUGGER)
+        elif reason:
+            self._raw_lists |= recording.uses_lists()
+            self._add(_Variant(self._guarded(recording.rough_guards, self._eagerly)))
+            self._warn(reason)
+        elif twin and agrees and not self._check:
+            pinned = {x for x, i in recording.positions.items() if twin.positions.get(x) == i}
             self._add(self._replaying(Wiring(recording, pinned)))
-        else:
-            again = functools.partial(self._record, earlier=recording, tries=tries + 1)
+        elif not is_setting_up:  # after which the next call starts afresh
+            again = functools.partial(self._record_if_afforded, twin=recording, tries=tries + 1)
             self._add(_Variant(self._guarded(recording.exact_guards(), again), recording))
         return result
 
-    def _obstacle(
-        self, recording: Recording, watcher: Watcher, earlier: Recording | None, tries: int
-    ) -> str | None:
-        if recording.program.escapes:
-            return (
-                f"Python sees a tensor's value ({recording.program.escapes[0]}). Use tm.where for "
-                "a branch or a mask, and return the values that you want to read"
-            )
-        if name := watcher.drew_from:
-            where = self._at(watcher.line_of(name))
-            return f"it uses {name}{where}. Seed outside it, and pass in what it draws"
-        if earlier is None or (line := recording.difference(earlier)) is None:
-            return None
-        if tries == 1 and recording.uses_other_tensors(earlier):  # the first run made them
-            return None
-        return (
-            f"two calls with the same arguments and state did different things{self._at(line)}. "
-            "Pass what changes as an argument, and return only tensors and plain values, in "
-            "tuples, lists or dicts"
-        )
+    def _forget(self, twin: Recording | None, last: Recording | None) -> None:
+        def is_kept(x: Recording | None) -> bool:
+            return x is None or not (x is twin or x.is_outdated())
 
-    def _at(self, line: str | None) -> str:
-        if not line and (code := getattr(self._function, "__code__", None)):
-            line = f"{code.co_filename}:{code.co_firstlineno}"
-        return f" at {line}" if line else ""
+        self._latest = _miss
+        self._variants = [x for x in self._variants if is_kept(x.recording)]
+        self._changing = [x for x in self._changing[-MAX_VARIANTS:] if x[1] is not last]
 
-    def _give_up(self, guards: Guards, reason: str) -> None:
-        self._add(_Variant(self._guarded(guards, self._eagerly)))
-        self._warn(reason)
+    def _first_line(self) -> str | None:
+        code = getattr(self._function, "__code__", None)
+        return code and f"{code.co_filename}:{code.co_firstlineno}"
 
     def _warn(self, reason: str) -> None:
-        if reason not in self._warned:
-            self._warned.add(reason)
+        if self._warned in ([], [obstacles.DEBUGGER]) and reason not in self._warned:
+            self._warned.append(reason)
             name = getattr(self._function, "__name__", type(self._function).__name__)
             message = f"{name} runs eagerly, because {reason}."
             warnings.warn(message, NotCompiledWarning, stacklevel=user_frame()[1])
 
     def _replaying(self, wiring: Wiring) -> _Variant:
         """A variant that makes its plan when it is first needed, and moves to C when that pays."""
-        matches = wiring.require_pinned(wiring.recording.exact_guards()).function()
-        cost = sum(1 + node.size / 2000 for node in wiring.program.nodes if node.op)
+        budget, cost = self._budget, work(wiring.program)
         on_numpy: Replay | None = None
 
-        def serve(args: tuple[Any, ...], kwargs: dict[str, Any], grad: bool) -> Any:
+        def is_time_for_c() -> bool:
+            wanted = self._backend == "c" or budget.build_pays(variant.calls + 1, cost)
+            return wanted and self._backend != "numpy" and budget.affords_build(cost)
+
+        def serve(args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
             nonlocal on_numpy
-            if on_numpy is None or self._pays(variant.calls + 1, cost):
-                if matches(args, kwargs, grad) is MISS:
+            if on_numpy is None or is_time_for_c():
+                if variant.replays(args, kwargs, mode) is MISS:
                     return MISS
-                if self._backend != "auto" or self._pays(variant.calls + 1, cost):
-                    variant.serve = self._latest = wiring.replay(self._plan(wiring.schedule))
-                    return variant.serve(args, kwargs, grad)
-                _without_compiler(build.compiler)
-                on_numpy = wiring.replay(Plan(wiring.schedule))
-            result = on_numpy(args, kwargs, grad)
+                if is_time_for_c():
+                    budget.pay_for_build(cost)
+                    variant.serve = self._latest = wiring.replay(
+                        self._plan(wiring.schedule), self._eagerly
+                    )
+                    return variant.serve(args, kwargs, mode)
+                on_numpy = wiring.replay(Plan(wiring.schedule), self._eagerly)
+                if self._backend == "numpy":
+                    variant.serve = self._latest = on_numpy
+                else:
+                    _without_compiler(build.compiler)
+            result = on_numpy(args, kwargs, mode)
             variant.calls += result is not MISS
             return result
 
         variant = _Variant(serve, wiring.recording)
+        variant.replays = wiring.require_pinned(wiring.recording.exact_guards()).function()
         return variant
-
-    def _pays(self, calls: int, cost: float) -> bool:
-        """Whether a variant's calls to come would cost more on NumPy than building it does."""
-        to_come = self._last_call - self._calls if self._calls <= self._last_call else 10 * calls
-        return to_come * cost >= BUILD_COST
 
     def _plan(self, schedule: Schedule) -> Plan:
         def in_c() -> Plan | None:
@@ -230,10 +240,7 @@ class Compiled:
             kernels = Kernels(schedule)
             return None if self._backend == "auto" and kernels.oversized else Plan(kernels)
 
-        plan = (
-            in_c() if self._backend == "c" else self._backend == "auto" and _without_compiler(in_c)
-        )
-        return plan or Plan(schedule)
+        return (in_c() if self._backend == "c" else _without_compiler(in_c)) or Plan(schedule)
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -245,19 +252,26 @@ class Compiled:
         return Compiled, (self._function, self._backend, self._check)
 
 
-def expect_calls(step: Compiled, calls: int) -> None:
-    """Say how many calls are to come, so that "auto" can judge at once whether C pays."""
-    step._last_call = step._calls + calls
+def expect_calls(step: Compiled, calls: int, sibling: Compiled | None = None) -> None:
+    """Say how many calls are to come, so that "auto" can judge at once whether C pays.
+
+    A step and its `sibling` give one warning between them.
+    """
+    step._warned = (sibling or step)._warned
+    step._budget.last_call = step._budget.calls + calls
 
 
-def _counter(previous: list[Change], changes: list[Change]) -> str | None:
-    """The name of something that this call went on changing from where the last one left it."""
-    for a in previous:
-        for b in changes:
-            if a.name == b.name and same(a.after, b.before):
-                return a.name
-    return None
+_all: weakref.WeakSet[Compiled] = weakref.WeakSet()
 
+
+def _unlock_all() -> None:
+    """A forked child has none of the threads that held the locks."""
+    for step in _all:
+        step._lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
 
 _reported: set[str] = set()
 
@@ -282,11 +296,12 @@ def jit(step: Callable[..., Any] | None = None, backend: str = "auto", check: bo
     """Compile a function of tensors, such as a whole training step.
 
     The first two calls of each kind run eagerly and are recorded; later ones are replayed.
-    `backend` is "c", "numpy", or "auto", which builds C once that would repay itself. With `check`,
-    every call is recorded, and a warning names the line at which one differs from the last.
+    `backend` is "c", "numpy", "auto", which builds C once that would repay itself, or "eager",
+    which compiles nothing. With `check`, every call is recorded, and a warning names the line at
+    which one differs from the last.
     """
-    if backend not in ("auto", "c", "numpy"):
-        raise ValueError(f"backend must be 'auto', 'c' or 'numpy', not {backend!r}.")
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be 'eager', 'auto', 'c' or 'numpy', not {backend!r}.")
     if step is None:
         return functools.partial(jit, backend=backend, check=check)
     if not callable(step):

@@ -28,6 +28,9 @@ C_TYPES: dict[np.dtype[Any], str] = {
 
 _KINDS = {"f": "float", "i": "int", "u": "int", "b": "bool"}
 
+_TRUNCATED = "(__builtin_fabs({0}) < 0x1p63 ? (long long){0} : -0x7fffffffffffffff - 1)"
+"""C leaves the conversion of NaN and of huge numbers undefined. This is what x86 gives."""
+
 _FEW = 256
 """The C library takes one element at a time, so on more than this NumPy is faster."""
 
@@ -43,9 +46,15 @@ def _template(op: Op | None, dtype: np.dtype[Any]) -> str:
     return (c.get(_KINDS[dtype.kind]) if isinstance(c, Mapping) else c) or ""
 
 
+def _truncates(value: Value) -> bool:
+    return value.op is cast and value.inputs[0].dtype.kind == "f" and value.dtype == np.int64
+
+
 def expression(value: Value, operands: Sequence[str]) -> str:
     """The C for one element, on operands of the working dtype."""
     dtype = working_dtype(value)
+    if _truncates(value):
+        return _TRUNCATED.format(*operands)
     bits, args = dtype.itemsize * 8, {} if value.op is cast else value.args
     numbers = {key: f"(({C_TYPES[dtype]}){float(x)!r})" for key, x in args.items()}
     fields = {"bits": bits, "f": "f" * (dtype == np.float32), **numbers}
@@ -69,8 +78,8 @@ def can_fuse(value: Value) -> bool:
         return False
     dtype = working_dtype(value)
     template = _template(op, dtype)
-    if not template or (dtype.kind == "f" and value.dtype.kind in "iu"):
-        return False  # C leaves a NaN's conversion to an integer undefined
+    if not template or (dtype.kind == "f" and value.dtype.kind in "iu" and not _truncates(value)):
+        return False
     if op.built_in:
         from_library = {name for name in _functions(value) if "{bits}" not in name}
         return value.size <= _FEW or from_library <= {"sqrt{f}", "fabs{f}"}

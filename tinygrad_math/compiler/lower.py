@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
@@ -10,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import Op
+from ..autodiff.interface.arrays import is_along_rows, is_long_sum
 from ..autodiff.internal import Array, Shape, check
+from ..autodiff.ops import bundles, indexing, products, reductions, shapes, sorting
 from ..autodiff.ops import elementwise as e
-from ..autodiff.ops import indexing, products, reductions, shapes
 from ..autodiff.program import Node, Program
+from ..autodiff.transforms.loop import Form, loop, loop_with_effects
+from . import gathers
 from .expressions import C_TYPES, can_fuse
 from .values import Kind, Value, View
 
@@ -45,7 +49,8 @@ def copy_of(view: View, dtype: np.dtype[Any] | None = None) -> Value:
 class Lowering:
     """`values` come in an order in which they can be computed, and `views` has each node's."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, *, is_body: bool = False) -> None:
+        self.is_body = is_body  # of a loop, which one NumPy call would keep out of C
         self.values: list[Value] = []
         self.views: dict[Node, View] = {}
         self.known: dict[Hashable, View] = {}
@@ -117,6 +122,10 @@ class Lowering:
     def copied(self, view: View, dtype: Any = None) -> View:
         return self.share(copy_of(view, dtype))
 
+    def dense(self, view: View, dtype: Any = None) -> View:
+        is_so = view.is_dense() and view.dtype == (dtype or view.dtype)
+        return view if is_so else self.copied(view, dtype)
+
     def reshaped(self, view: View, shape: Shape) -> View:
         return view.reshaped(shape) or self.reshaped(self.copied(view), shape)
 
@@ -137,7 +146,9 @@ class Lowering:
         return x.transposed(axes)
 
     def lower_index(self, node: Node, x: View, *arrays: View, key: Any) -> View | None:
-        return None if arrays else x.indexed(key)
+        if not arrays:
+            return x.indexed(key)
+        return gathers.gather(self, x, key, arrays, node.shape) if self.is_body else None
 
     def lower_multiply(self, node: Node, a: View, b: View) -> View | None:
         for x, factor in ((a, b), (b, a)):
@@ -145,6 +156,12 @@ class Lowering:
             if one is not None and one.size == 1 and one.item() == 1 and x.dtype == node.dtype:
                 return x.broadcast(node.shape)
         return None
+
+    def lower_where(self, node: Node, condition: View, a: View, b: View) -> View:
+        known = condition.base.constant
+        if known is not None and known.size == 1 and (x := a if known else b).dtype == node.dtype:
+            return x.broadcast(node.shape)
+        return self.map(e.select, node.shape, node.dtype, condition, a, b)
 
     def lower_pow(self, node: Node, x: View, exponent: float) -> View | None:
         shape, dtype = node.shape, node.dtype
@@ -175,10 +192,13 @@ class Lowering:
             return self.reshaped(x, node.shape)
         long_doubles = node.dtype == np.float64 and x.size > 4096 * node.size
         kind: Kind = "call"
+        dtype = node.dtype
         if _fit_in_loops(node, x) and not long_doubles:  # those need NumPy's pairwise sums
             kind, x = "reduce", self.recomputed(x)
-        value = Value(kind, shape, node.dtype, op, (x,), {"axis": axis, "keepdims": True})
-        return self.reshaped(self.share(value), node.shape)
+            if op is reductions.total and is_long_sum(x, axis) and not is_along_rows(x.shape, axis):
+                dtype = np.dtype(np.float64)  # since the loop adds into the result itself
+        y = self.share(Value(kind, shape, dtype, op, (x,), {"axis": axis, "keepdims": True}))
+        return self.reshaped(y if dtype == node.dtype else self.copied(y, node.dtype), node.shape)
 
     def lower_reduction(self, node: Node, x: View, axis: Shape, keepdims: bool) -> View | None:
         assert node.op is not None
@@ -198,6 +218,9 @@ class Lowering:
         if thin and (product := self.thin_product(node, a, b)):
             return product
         a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
+        if self.is_body and len(batch) > 1:  # the kernel takes one batch axis
+            batch = (math.prod(batch),)
+            a, b = (self.reshaped(x, batch + x.shape[-2:]) for x in (a, b))
         value = Value("product", (*batch, m, n), node.dtype, products.matmul, (a, b))
         return self.reshaped(self.share(value), node.shape)
 
@@ -227,10 +250,19 @@ class Lowering:
         keys = [(slice(None),) * axis + (slice(*ends[i : i + 2]),) for i in range(len(parts))]
         return self.pieces(node, parts, keys)
 
-    def lower_scatter(self, node: Node, *parts: View, keys: Any, shape: Shape) -> View | None:
-        return (
-            None if any(indexing.ARRAY in key for key in keys) else self.pieces(node, parts, keys)
-        )
+    def lower_scatter(self, node: Node, *inputs: View, keys: Any, shape: Shape) -> View | None:
+        arrays, pieces = iter(inputs[len(keys) :]), []
+        for part, key in zip(inputs, keys, strict=False):
+            indices = [next(arrays) for x in key if x == indexing.ARRAY]
+            piece = (
+                self.is_body and gathers.scatter(self, part, key, indices, shape)
+                if indices
+                else (part, key)
+            )
+            if not piece:
+                return None
+            pieces.append(piece)
+        return self.pieces(node, *zip(*pieces, strict=True))
 
     def pieces(self, node: Node, parts: Sequence[View], keys: Any) -> View | None:
         if not _fit_in_loops(node, *parts):
@@ -246,11 +278,48 @@ class Lowering:
         inputs = (ok if ok.is_dense() else self.copied(ok), *values)
         return self.append(Value("check", node.shape, node.dtype, node.op, inputs, details))
 
+    def lower_along(self, node: Node, x: View, **args: Any) -> View | None:
+        """For short rows, a plain kernel that keeps a loop in C beats a call of NumPy."""
+        axis = args.get("axis", -1)
+        length = x.size if axis is None or not x.shape else x.shape[axis]
+        if not (self.is_body and x.dtype in FLOATS and x.shape and length <= 256):
+            return None
+        return self.share(Value("along", node.shape, node.dtype, node.op, (self.dense(x),), args))
+
+    def lower_loop(self, node: Node, *inputs: View, body: Program, form: Form) -> View | None:
+        """A gradient runs a loop again to keep its carries. Here the two become one."""
+        if not (form.length and all(x.size for x in body.result)):
+            return None
+        inputs = tuple(map(self.dense, inputs))
+        key = (id(body.nodes), form, *body.arguments, *body.result[: form.carries], *inputs)
+        if key not in self.known:
+            args = {"body": body, "form": form}
+            self.known[key] = self.append(
+                Value("loop", (), np.dtype(np.uint8), node.op, inputs, args)
+            )
+        return self.known[key]
+
+    def lower_output(self, node: Node, bundle: View, index: int) -> View | None:
+        if bundle.base.kind != "loop":
+            return None
+        body, form = node.inputs[0].args["body"], node.inputs[0].args["form"]
+        which = (
+            body.result[index - 1] if index > form.carries else index
+        )  # a row's node, or a place
+        if (key := (bundle, which)) not in self.known:
+            value = Value("result", node.shape, node.dtype, None, (bundle,), {"which": which})
+            self.known[key] = self.append(value)
+        return self.known[key]
+
 
 def _fit_in_loops(*values: Node | View) -> bool:
     return all(x.dtype in C_TYPES for x in values)
 
 
+_ALONG = (
+    *(reductions.first_largest, reductions.first_smallest),
+    *(reductions.running_total, sorting.sorting_order),
+)
 _RULES: dict[Op | None, Callable[..., View | None]] = {
     shapes.reshaped: Lowering.lower_reshape,
     shapes.broadcast: Lowering.lower_broadcast_to,
@@ -259,10 +328,16 @@ _RULES: dict[Op | None, Callable[..., View | None]] = {
     indexing.take: Lowering.lower_index,
     indexing.scatter: Lowering.lower_scatter,
     e.multiply: Lowering.lower_multiply,
+    e.select: Lowering.lower_where,
+    e.piecewise: Lowering.lower_where,
     e.fixed_power: Lowering.lower_pow,
     reductions.total: Lowering.lower_reduction,
     reductions.largest: Lowering.lower_reduction,
     reductions.smallest: Lowering.lower_reduction,
     products.matmul: Lowering.lower_matmul,
     check: Lowering.lower_check,
+    **dict.fromkeys(_ALONG, Lowering.lower_along),
+    loop: Lowering.lower_loop,
+    loop_with_effects: Lowering.lower_loop,
+    bundles.output: Lowering.lower_output,
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,11 @@ def aligned(shape: Shape, dtype: np.dtype[Any]) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def lay_out(schedule: Schedule) -> tuple[dict[Value, int], int]:
-    """The offset in one arena of each value that needs memory there, and the arena's size."""
+def lay_out(schedule: Schedule, rooms: Mapping[Value, int]) -> tuple[dict[Value, int], int]:
+    """The offset in one arena of each value that needs memory there, and the arena's size.
+
+    `rooms` has the bytes in which each loop's body works. Constants are kept elsewhere.
+    """
     last_use: dict[Value, int] = {}
     for i, step in enumerate(schedule.steps):
         last_use.update((value, i) for value in (*(x.base for x in reads(step)), *writes(step)))
@@ -34,8 +38,7 @@ def lay_out(schedule: Schedule) -> tuple[dict[Value, int], int]:
     kept, end = set(schedule.outputs.values()), 0
 
     def room(value: Value) -> int:
-        size = value.size * value.dtype.itemsize
-        return -(-size // _LINE) * _LINE
+        return _in_lines(rooms.get(value, value.size * value.dtype.itemsize))
 
     def place(value: Value) -> None:
         nonlocal end
@@ -45,7 +48,7 @@ def lay_out(schedule: Schedule) -> tuple[dict[Value, int], int]:
             offsets[value], end = end, end + room(value)
 
     for value in dict.fromkeys([*schedule.sources.values(), *schedule.grads.values(), *last_use]):
-        if value.kind == "source" and value not in schedule.resident:
+        if value.kind == "source" and value not in schedule.resident and value.constant is None:
             place(value)
     for i, step in enumerate(schedule.steps):
         for value in writes(step):
@@ -58,12 +61,21 @@ def lay_out(schedule: Schedule) -> tuple[dict[Value, int], int]:
     return offsets, end
 
 
-def allocate(schedule: Schedule) -> dict[Value, Array]:
-    """Memory for all but the resident state and the values whose home is a source."""
-    offsets, size = lay_out(schedule)
-    arena = aligned((size,), np.dtype(np.uint8))
-    memory = {v: np.ndarray(v.shape, v.dtype, arena, at) for v, at in offsets.items()}
+def _in_lines(size: int) -> int:
+    return -(-size // _LINE) * _LINE
+
+
+def constants(schedule: Schedule) -> dict[Value, Array]:
+    """Memory that holds the constants."""
+    read = dict.fromkeys(x.base for step in schedule.steps for x in reads(step))
+    offsets, end = {}, 0
+    for value in (x for x in read if x.constant is not None):
+        offsets[value], end = end, end + _in_lines(value.size * value.dtype.itemsize)
+    memory = carved(aligned((end,), np.dtype(np.uint8)), offsets)
     for value, array in memory.items():
-        if value.constant is not None:
-            array[...] = value.constant
+        array[...] = value.constant
     return memory
+
+
+def carved(arena: Array, offsets: Mapping[Value, int]) -> dict[Value, Array]:
+    return {x: np.ndarray(x.shape, x.dtype, arena, at) for x, at in offsets.items()}

@@ -11,49 +11,104 @@ import numpy as np
 from ..autodiff import Op
 from ..autodiff.internal import Array, try_form
 from ..autodiff.program import Node, Program
+from . import repeat
 from .backends.c import build
 from .backends.c.kernels import Kernels, Segment
 from .backends.numpy import numpy_call
-from .memory import allocate
-from .schedule import Loop, Schedule, Step, schedule
+from .memory import aligned, carved, constants, lay_out
+from .schedule import Loop, Schedule, Step, all_steps, schedule
 from .values import Value, View
+
+_SMALL = 20_000
 
 
 class Plan:
     """Runs a schedule: in C the steps that have kernels, and the rest on NumPy."""
 
-    def __init__(self, steps: Schedule | Kernels) -> None:
-        kernels = steps if isinstance(steps, Kernels) else None
+    def __init__(self, steps: Schedule | Kernels, *, is_body: bool = False) -> None:
+        self.kernels = kernels = steps if isinstance(steps, Kernels) else None
         self.schedule = steps.schedule if isinstance(steps, Kernels) else steps.unfused()
-        self.memory = allocate(self.schedule)
+        loops = [x for x in self.schedule.steps if isinstance(x, Value) and x.body]
+        self.bodies = {
+            x: Plan(kernels.bodies[x] if kernels else x.body.schedule, is_body=True) for x in loops
+        }
+        self.size: int  # of its arena
+        self.offsets, self.size = lay_out(self.schedule, {x: self.bodies[x].size for x in loops})
         self.parts: list[Segment | Step] = []
+        self.calls: list[Callable[[], Any]] = []
+        self.bound: set[Value] = set()
+        self.copied: dict[Value, tuple[Array, bool]] = {}
+        if not is_body:
+            self._move_into(aligned((self.size,), np.dtype(np.uint8)))
+
+    def _move_into(self, arena: Array) -> None:
+        """Take up memory. A loop's body gets a part of it, which is free before and after."""
+        kernels, self.memory = self.kernels, constants(self.schedule)
+        _ = kernels and kernels.libraries  # the bodies' too, so that all are built side by side
+        self.memory |= carved(arena, {x: at for x, at in self.offsets.items() if not x.body})
+        for step, plan in self.bodies.items():
+            plan._move_into(arena[self.offsets[step] :])
         for in_c, group in itertools.groupby(self.schedule.steps, (kernels or ()).__contains__):
             run = list(group)
-            self.parts += [Segment(kernels, run, self._fail)] if kernels and in_c else run
+            self.parts += (
+                [Segment(kernels, run, self._arguments, self._fail)] if kernels and in_c else run
+            )
         self.segments = [part for part in self.parts if isinstance(part, Segment)]
-        self.calls: list[Callable[[], Any]] = []
         for value, array in list(self.memory.items()):
-            self.bind(value, array)
+            self._use(value, array)
         only_c = len(self.parts) == len(self.segments) == 1
-        self.run: Callable[[], None] = self.segments[0].run if only_c else self._run_parts
+        self.run: Callable[[], Any] = self.segments[0].run if only_c else self._run_parts
 
-    def bind(self, value: Value, array: Array) -> None:
-        """Use a C-ordered array as the memory of a value, as the resident state needs."""
+    def _arguments(self, step: Any) -> list[Any]:
+        assert self.kernels
+        if step in self.bodies:
+            return repeat.in_c(step, self.bodies[step], self.kernels.pointer)
+        return self.kernels.instructions[step].arguments
+
+    def bind(self, value: Value, array: Array, written: bool) -> None:
+        """Use a C-ordered array as the memory of a value, as the resident state needs.
+
+        NumPy calls are slow to make again, so a small array that is replaced is copied instead.
+        """
+        if value in self.bound and len(self.parts) > len(self.segments) and array.size <= _SMALL:
+            if value not in self.copied:
+                self._use(value, np.empty_like(array))
+            self.copied[value] = array, written
+        else:
+            self._use(value, array)
+            self.bound.add(value)
+
+    def _use(self, value: Value, array: Array) -> None:
         self.memory[value], self.calls = array, []
         for segment in self.segments:
             segment.bind(value, array)
+        for step, plan in self.bodies.items():
+            for inner, view in step.body.constants:
+                if self.schedule.home(view.base) is value:
+                    plan._use(inner, view.on(array))
 
     def _run_parts(self) -> None:
         if not self.calls:
             self.calls = [
-                x.run if isinstance(x, Segment) else numpy_call(x, self._array) for x in self.parts
+                x.run if isinstance(x, Segment) else self._in_python(x) for x in self.parts
             ]
+        for value, (array, _) in self.copied.items():
+            self.memory[value][...] = array
         with np.errstate(all="ignore"):
             for call in self.calls:
                 call()
+        for value, (array, written) in self.copied.items():
+            if written:
+                array[...] = self.memory[value]
 
-    def _fail(self, check: Value) -> None:
-        numpy_call(check, self._array)()
+    def _in_python(self, step: Any) -> Callable[[], Any]:
+        if step in self.bodies:
+            return repeat.in_python(step, self.bodies[step], self._array)
+        return numpy_call(step, self._array)
+
+    def _fail(self, step: Step) -> None:
+        """C only says which step failed. Run from Python, it raises with the reason."""
+        self._in_python(step)()
 
     def _array(self, view: View) -> Array:
         return view.on(self.memory[self.schedule.home(view.base)])
@@ -61,7 +116,7 @@ class Plan:
 
 def try_users_expressions(steps: Schedule) -> None:
     """Build each C expression that a user wrote on its own, and compare it with its forward."""
-    maps = [x for step in steps.steps if isinstance(step, Loop) for x in step.members]
+    maps = [x for step in all_steps(steps) if isinstance(step, Loop) for x in step.members]
     users = [(x.op, x) for x in maps if x.op and not x.op.built_in]
     distinct = {(op, repr(x.args), *(v.dtype for v in x.inputs)): (op, x) for op, x in users}
     for op, value in distinct.values():

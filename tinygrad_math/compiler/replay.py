@@ -14,10 +14,10 @@ from ..autodiff.program import Node, State
 from .guards.source import Guards
 from .memory import aligned
 from .plan import Plan
-from .recording import Recording
+from .recording import Recording, Returned
 from .schedule import Schedule, schedule
 
-Replay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any], bool], Any]
+Replay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
 
 
 class Wiring:
@@ -49,25 +49,30 @@ class Wiring:
                 guards.require(f"a{i} is {guards.name(state.tensor)}")
         return guards
 
-    def replay(self, plan: Plan) -> Replay:
+    def replay(self, plan: Plan, eagerly: Callable[..., Any]) -> Replay:
         """A function that makes the recorded call through the plan, or returns MISS."""
         guards = self.require_pinned(self.recording.guards.copy())
-        name, names, steps = guards.name, guards.names, plan.schedule
-        names.update(run=plan.run, tick=tick, wrap=wrap, Tensor=Tensor, array_of=array_of)
+        name, names, steps, recording = guards.name, guards.names, plan.schedule, self.recording
+        names.update(plan=plan, run=plan.run)  # the plan owns the memory that C points to
+        names.update(tick=tick, wrap=wrap, Tensor=Tensor, array_of=array_of)
         held = {state: name(None) for state in self.resident}
 
         def bind() -> bool:
             for state, key in held.items():
-                array, node = array_of(state.tensor), state.value
+                array, node, written = array_of(state.tensor), state.value, bool(state.new_value)
                 if array is not names[key]:
                     if (array.shape, array.dtype) != (node.shape, node.dtype):
                         return False
-                    if not _is_usable(array, written=state.new_value is not None):
+                    # C stores faster to whole cache lines. But a view that comes back is part of
+                    # an eager optimizer's vector, and to move it again would cost both more.
+                    is_free = names[key] is None or getattr(array, "base", None) is None
+                    is_free &= not state.in_place  # then the user may hold the array too
+                    if not _is_usable(array, written, align=bool(plan.segments) and is_free):
                         array, values = aligned(node.shape, node.dtype), array
                         array[...] = values
                         set_array(state.tensor, array)
-                    names[key] = array
-                    plan.bind(steps.sources[node], array)
+                    plan.bind(steps.sources[node], array, written)
+                    names[key] = array  # last, so that after Ctrl-C it is bound again
             return True
 
         def source(node: Node) -> str:
@@ -80,7 +85,7 @@ class Wiring:
         before, after = ["stamp = tick()"], []
         for state in self.program.state:
             i = self.passed.get(state)
-            if i is not None and self.recording.arguments.leaves[i] is not state.tensor:
+            if i is not None and not recording.is_own(state.tensor):
                 before.append(f"{source(state.value)}[...] = a{i}")  # an array or a number
                 continue
             t = Fields.of(name(state.tensor) if i is None else f"a{i}")
@@ -101,29 +106,40 @@ class Wiring:
                 after.append(f"{t.grad} = {state.new_grad and copied(state.new_grad)}")
             if state.new_needs_grad is not state.needs_grad:
                 after.append(f"{t.needs_grad} = {state.new_needs_grad}")
-        for key, holder, _, flag in self.recording.switches:
-            place = f"[{name(key)}]" if type(holder) is dict else ".cell_contents"
-            after.append(f"{name(holder)}{place} = {flag}")
-        (leaves, structure), returned = flatten(self.program.result), iter(self.recording.returned)
+
+        def tensor(target: str, node: Node, how: Returned) -> list[str]:
+            if how.as_number:
+                return [f"{target} = {copied(node)}.item()"]
+            lines = [f"{target} = wrap({copied(node)})"]
+            lines += [f"{target}.name = {name(how.name)}"] * (how.name is not None)
+            needs_grad = f"{Fields.of(target).needs_grad} = {how.needs_grad}"
+            return lines + [needs_grad] * (how.needs_grad is not False)
+
+        (leaves, structure), returned = flatten(self.program.result[0]), iter(recording.returned)
         for i, x in enumerate(leaves):
-            if not isinstance(x, Node):
+            if isinstance(x, Node):
+                after += tensor(f"r{i}", x, next(returned))
+            else:
                 fresh = name(copy.deepcopy) if type(x) in (np.ndarray, list) else ""
                 after.append(f"r{i} = {fresh}({name(x)})")
-            elif (how := next(returned)).as_number:
-                after.append(f"r{i} = {copied(x)}.item()")
-            else:
-                after.append(f"r{i} = wrap({copied(x)})")
-                after += [f"{Fields.of(f'r{i}').needs_grad} = None"] if how.needed_graph else []
+        for i, (node, *grads) in enumerate(self.program.result[1]):
+            after += tensor(f"s{i}", node, recording.stored[i])
+            after += [f"{Fields.of(f's{i}').grad} = {copied(grad)}" for grad in grads]
+        after += recording.effects.lines(guards)
         result = "".join(f"r{i}, " for i in range(len(leaves)))
         if structure is None:
             result = "r0"
         elif structure != (tuple, None, (None,) * len(leaves)):
             result = f"{name(unflatten)}({name(structure)}, ({result}))"
-        return guards.function([*before, "run()", *after, f"return ({result})"])  # type: ignore[no-any-return]
+        run = ["run()"]
+        if recording.watcher.catches():  # it has changed nothing, so the function can have a try
+            run = ["try: run()", f"except Exception: return {name(eagerly)}(args, kwargs)"]
+        return guards.function([*before, *run, *after, f"return ({result})"])  # type: ignore[no-any-return]
 
 
-def _is_usable(data: Any, *, written: bool) -> bool:
-    """Whether kernels can work on the array where it is. Stores are faster on whole cache lines."""
+def _is_usable(data: Any, written: bool, *, align: bool) -> bool:
+    """Whether kernels can work on the array where it is."""
     if type(data) is not np.ndarray or not (data.flags.c_contiguous and data.flags.aligned):
         return False
-    return not written or (data.flags.writeable and (data.ctypes.data % 64 == 0 or not data.size))
+    is_aligned = not align or data.ctypes.data % 64 == 0 or not data.size
+    return not written or (data.flags.writeable and is_aligned)

@@ -12,8 +12,9 @@ from typing import TypeAlias
 
 from ..autodiff.internal import Shape
 from ..autodiff.ops import elementwise, indexing
-from ..autodiff.program import Node, Program, State
-from .lower import Lowering, copy_of
+from ..autodiff.program import Node, Program, State, simplified
+from ..autodiff.transforms.loop import Form, loop
+from .lower import Lowering, copy_of, has_lowering
 from .values import Value, View, squeezed
 
 MAX_LOOP = 48
@@ -42,7 +43,9 @@ def reads(step: Step) -> list[View]:
 
 
 def writes(step: Step) -> list[Value]:
-    return [step] if isinstance(step, Value) else [view.base for view in step.stores.values()]
+    if isinstance(step, Loop):
+        return [view.base for view in step.stores.values()]
+    return [step, *step.body.results] if step.body else [step]
 
 
 @dataclass
@@ -69,9 +72,61 @@ class Schedule:
         return replace(self, steps=steps, homes=_commit(steps, self.homes))
 
 
-def schedule(program: Program, resident: Container[State]) -> Schedule:
+@dataclass
+class Body:
+    """A loop's own schedule, and how its values are wired to the views and results outside it."""
+
+    schedule: Schedule
+    form: Form
+    carry: list[Value]
+    starts: list[View]  # what the carry is at first
+    nexts: list[Value]  # and after each step
+    xs: list[tuple[Value, View]]
+    constants: list[tuple[Value, View]]  # which it reads where they lie
+    ys: list[tuple[Value, Value]]  # each result, and what goes into its rows
+    ends: list[tuple[Value, Value]]  # each result, and the carry that it is the last of
+    taken: Value | None  # the result that counts the steps
+    results: list[Value]
+
+
+def _body(step: Value, results: list[Value]) -> Body:
+    """Only the `results` that something reads are computed."""
+    program, form = step.args["body"], step.args["form"]
+    wanted = {x.args["which"]: x for x in results}
+    rows = [x for x in wanted if isinstance(x, Node)]
+    fed = program.arguments[: form.carries + form.scanned]  # a row of those is copied as it is
+    computed = [*program.result[: form.carries], *(x for x in rows if x not in fed)]
+    simple = simplified(replace(program, result=tuple(computed)), has_lowering)
+    inner = schedule(simple, (), is_body=True)
+    sources = [inner.sources[x] for x in simple.arguments]
+    outputs = [inner.outputs[x] for x in simple.result]
+    value_of = dict(zip([*computed, *fed], [*outputs, *sources], strict=False))
+    carry, xs, constants = form.split(list(zip(sources, step.inputs[1:], strict=True)))
+    inner.resident = {x for x, _ in constants}
+    return Body(
+        schedule=inner,
+        form=form,
+        carry=[x for x, _ in carry],
+        starts=[view for _, view in carry],
+        nexts=outputs[: form.carries],
+        xs=xs,
+        constants=constants,
+        ys=[(wanted[x], value_of[x]) for x in rows],
+        ends=[(wanted[i], x) for i, (x, _) in enumerate(carry, 1) if i in wanted],
+        taken=wanted.get(0),
+        results=results,
+    )
+
+
+def all_steps(steps: Schedule) -> list[Step]:
+    """With those of the loops' bodies, at any depth."""
+    bodies = [x.body for x in steps.steps if isinstance(x, Value) and x.body]
+    return [*steps.steps, *(step for body in bodies for step in all_steps(body.schedule))]
+
+
+def schedule(program: Program, resident: Container[State], *, is_body: bool = False) -> Schedule:
     """The `resident` state is updated where it lies. New values of other state are outputs."""
-    lowered = Lowering(program)
+    lowered = Lowering(program, is_body=is_body)
     values, claimed = lowered.values, set[Value]()
 
     def own(node: Node) -> Value:
@@ -96,15 +151,23 @@ def schedule(program: Program, resident: Container[State]) -> Schedule:
             grads[state] = Value("source", state.new_grad.shape, state.new_grad.dtype)
             updates[own(state.new_grad)] = grads[state]
     outputs = {node: own(node) for node in dict.fromkeys(returned)}
-    steps = _fused(_ordered(values, claimed), claimed)
+    live, results = _ordered(values, claimed), defaultdict[Value, list[Value]](list)
+    for value in reversed(live):
+        if value.kind == "result":
+            results[value.inputs[0].base].insert(0, value)
+        elif value.kind == "loop":
+            value.body = _body(value, results[value])
+    steps = _fused([value for value in live if value.kind != "result"], claimed)
     bound = {sources[state.value] for state in program.state if state in resident}
     return Schedule(steps, _commit(steps, updates), sources, outputs, bound, grads)
 
 
 def _can_fail(step: Step) -> bool:
-    fallible = (indexing.take, indexing.scatter, elementwise.variable_power)
+    if isinstance(step, Value) and step.body:
+        return any(map(_can_fail, step.body.schedule.steps))
+    fallible = (indexing.take, indexing.scatter, elementwise.variable_power, loop)
     return any(
-        not (x.op.pure and x.op.built_in) or (x.kind == "call" and x.op in fallible)
+        not (x.op.pure and x.op.built_in) or (isinstance(step, Value) and x.op in fallible)
         for x in (step.members if isinstance(step, Loop) else [step])
         if x.op
     )
@@ -156,11 +219,11 @@ def _fused(values: list[Value], wanted: set[Value]) -> list[Step]:
         uses = readers.pop(value, [])
         at = max((i for i, _ in uses), default=-1)
         if uses and _joins(value, steps[at]) and all(x.is_whole() for i, x in uses if i == at):
-            loop = steps[at]
-            assert isinstance(loop, Loop)
-            loop.members.insert(0, value)
+            joined = steps[at]
+            assert isinstance(joined, Loop)
+            joined.members.insert(0, value)
             if value in wanted or any(i != at for i, _ in uses):
-                loop.stores[value] = value.whole()
+                joined.stores[value] = value.whole()
         else:
             steps += reversed(_alone(value))
             at = len(steps) - 1

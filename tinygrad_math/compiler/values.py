@@ -12,9 +12,15 @@ import numpy as np
 from ..autodiff import Op
 from ..autodiff.internal import Array, Shape
 
-Kind: TypeAlias = Literal["source", "map", "reduce", "product", "pieces", "check", "call"]
+Kind: TypeAlias = (
+    Literal["source", "map", "reduce", "product", "pieces", "check", "call"]
+    | Literal["loop", "result", "gather", "scatter", "along"]
+)
 """A source is an input or a constant. A map is elementwise. `pieces` are copied or added into parts
-of the result. A call is any other op, which only its own forward can compute."""
+of the result. A call is any other op, which only its own forward can compute.
+
+A loop writes its results, and its own memory is room for its body to work in. The last three kinds
+keep a body in C: indexing by arrays, its gradient, and ops along short rows."""
 
 
 @dataclass(eq=False, slots=True)
@@ -28,6 +34,7 @@ class Value:
     inputs: tuple[View, ...] = ()
     args: Mapping[str, Any] = field(default_factory=dict)
     constant: Array | None = None
+    body: Any = None  # of a loop, once it is scheduled
 
     @property
     def size(self) -> int:

@@ -20,6 +20,7 @@ from ..autodiff.internal import Array
 from ..compiler import jit
 from ..nn import functional as F
 from ..nn.module import in_mode
+from ..optim.packing import as_vector, assign_vector
 from ..training import History, fit
 from ..training.data import Samples
 
@@ -127,7 +128,6 @@ def lbfgs(estimator: Any, objective: Objective, data: Samples) -> None:
     """SciPy's L-BFGS on all samples at once, with a compiled value and gradient."""
     e, model = estimator, objective.model
     params = [p for p in model.parameters() if p.requires_grad]
-    ends = np.cumsum([p.size for p in params])
     x, y = map(Tensor, data)
 
     @jit
@@ -135,23 +135,19 @@ def lbfgs(estimator: Any, objective: Objective, data: Samples) -> None:
         loss = objective(model(x), y)
         return loss.detach(), concatenate(gradients(loss, params), axis=None)
 
-    def move_to(point: Array) -> None:
-        for p, part in zip(params, np.split(point, ends[:-1]), strict=True):
-            p.data = part.reshape(p.shape)
-
     def evaluate(point: Array) -> tuple[float, Array]:
-        move_to(point)
+        assign_vector(params, point)
         loss, slope = loss_and_slope()
         return loss.item(), slope.numpy().astype(np.float64)
 
-    start = np.concatenate([p.numpy() for p in params], axis=None, dtype=np.float64)
+    start = as_vector(params)
     limits = {"maxiter": e.max_iter, "maxfun": e.max_fun, "gtol": e.tol}
     with in_mode(model, False), np.errstate(all="ignore"):  # a line search needs one function
         found = scipy.optimize.minimize(
             evaluate, start, jac=True, method="L-BFGS-B", options=limits
         )
     finite = np.isfinite(found.fun) and np.isfinite(found.x).all()
-    move_to(found.x if finite else start)
+    assign_vector(params, found.x if finite else start)
     if not finite:
         raise _diverged()
     e.loss_, e.n_iter_, e._optimizer = float(found.fun), int(found.nit), None

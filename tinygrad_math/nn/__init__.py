@@ -28,6 +28,7 @@ from .module import Module, Parameter
 from .neuron_graph import NeuronGraph, gate
 from .normalization import BatchNorm1d, LayerNorm, Standardize
 from .perceptron import Perceptron
+from .stateless import functional_call
 
 __all__ = [
     "ELU",
@@ -63,6 +64,7 @@ __all__ = [
     "Step",
     "Tanh",
     "functional",
+    "functional_call",
     "gate",
     "init",
 ]

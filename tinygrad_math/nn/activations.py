@@ -34,19 +34,19 @@ def relu(z: TensorLike) -> Tensor:
 def leaky_relu(z: TensorLike, slope: TensorLike = 0.01) -> Tensor:
     """z if z > 0, else slope · z."""
     z = as_float(z)
-    return e.where(z > 0, z, slope * z)
+    return e.piecewise(z > 0, z, slope * z)
 
 
 def bounded_relu(z: TensorLike, bound: float = 6) -> Tensor:
     """min(max(0, z), bound), with slope 0 at both kinks."""
     z = as_float(z)
-    return e.where(z >= bound, bound, e.relu(z))
+    return e.piecewise(z >= bound, bound, e.relu(z))
 
 
 def bounded_leaky_relu(z: TensorLike, bound: float = 6, slope: float = 0.01) -> Tensor:
     """z on [0, bound], and continued with the leak's slope on both sides. It is not bounded."""
     z = as_float(z)
-    return e.where(z > bound, bound + slope * (z - bound), e.where(z < 0, slope * z, z))
+    return e.piecewise(z > bound, bound + slope * (z - bound), e.piecewise(z < 0, slope * z, z))
 
 
 def sigmoid(z: TensorLike) -> Tensor:
@@ -74,7 +74,9 @@ def elu(z: TensorLike, alpha: float = 1.0) -> Tensor:
     """z if z > 0, else α(eᶻ − 1)."""
     z = as_float(z)
     positive = z > 0
-    return e.where(positive, z, alpha * e.expm1(e.where(positive, 0, z)))  # eᶻ must not overflow
+    return e.piecewise(
+        positive, z, alpha * e.expm1(e.piecewise(positive, 0, z))
+    )  # eᶻ must not overflow
 
 
 def selu(z: TensorLike) -> Tensor:

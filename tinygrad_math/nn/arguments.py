@@ -55,6 +55,6 @@ def as_input(layer: object, x: TensorLike, like: Tensor) -> Tensor:
             f"the input has shape {tensor.shape}. Give it a row per sample and a column per "
             "feature (x.reshape(-1, 1) for a single one), or build the layer to match."
         )
-    if given.dtype is wanted.dtype and type(tensor) is not Weak:
+    if given.dtype is wanted.dtype and not isinstance(tensor, Weak):
         return tensor
     return tensor.astype(wanted.dtype)

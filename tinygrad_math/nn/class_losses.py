@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff import Op, Tensor, log, maximum, where
+from ..autodiff import Op, Tensor, log, maximum
 from ..autodiff.internal import (
     MODE,
     Array,
@@ -19,12 +19,14 @@ from ..autodiff.internal import (
     array_of,
     as_float,
     as_tensor,
+    batch_as_loss,
     check,
     composite,
     compute,
     masked,
     require,
 )
+from ..autodiff.ops.elementwise import piecewise
 from ..autodiff.ops.reductions import largest, log_softmax, total
 from .arguments import number
 from .losses import check_order, check_reduction, reduced, require_probabilities
@@ -80,9 +82,9 @@ def class_targets(
 def _expected(logs: Tensor, y: Tensor, reduction: str) -> Tensor:
     """−Σ y · logs."""
     if y.shape == logs.shape:
-        terms = y * where((y == 0) & (logs == -math.inf), 0, logs)
+        terms = y * piecewise((y == 0) & (logs == -math.inf), 0, logs)
     else:
-        terms = where(_is_chosen(y, logs.shape[-1]), logs, 0)
+        terms = piecewise(_is_chosen(y, logs.shape[-1]), logs, 0)
     return as_tensor(reduced(0 - terms.sum(axis=-1), reduction))
 
 
@@ -113,7 +115,13 @@ def _smoothed(y: Any, smoothing: float) -> Any:
     return (1 - smoothing) * y + smoothing / y.shape[-1] if smoothing else y
 
 
-_cross_entropy = composite("cross_entropy", _labelled, [_labelled_rule, None])
+_cross_entropy = composite(
+    "cross_entropy",
+    _labelled,
+    [_labelled_rule, None],
+    usage=lambda used, z, labels, **_: [used.reshape((*used.shape, 1)), used],
+)
+batch_as_loss(_cross_entropy)
 
 
 def cross_entropy(

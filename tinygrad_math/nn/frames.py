@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
+from ..autodiff import Tensor
+
 Columns: TypeAlias = tuple[str, ...]
 
 
@@ -16,7 +18,7 @@ def check_columns(who: str, known: Columns, data: Any) -> None:
     """Refuse a frame, or one row of a frame, that has the known columns in another order."""
     if not known or getattr(data, "shape", ())[-1:] != (len(known),):
         return
-    is_row = hasattr(data, "iloc") and data.ndim == 1
+    is_row = data.ndim == 1 and hasattr(data, "iloc")
     given = tuple(map(str, data.index)) if is_row else columns_of(data)
     if given != known and set(given) == set(known):
         raise ValueError(
@@ -27,7 +29,7 @@ def check_columns(who: str, known: Columns, data: Any) -> None:
 
 def check_rows(who: str, first: Any, second: Any) -> None:
     """Refuse two pandas objects that have the same row labels in different orders."""
-    if not (hasattr(first, "iloc") and hasattr(second, "iloc")):
+    if type(second) is Tensor or not (hasattr(first, "iloc") and hasattr(second, "iloc")):
         return
     if not first.index.equals(second.index) and set(first.index) == set(second.index):
         raise ValueError(

@@ -9,8 +9,9 @@ from typing import Any, overload
 
 import numpy as np
 
-from ..autodiff import Tensor, exp, relu, square, where
+from ..autodiff import Tensor, exp, relu, square
 from ..autodiff.internal import TensorLike, as_float, uniform
+from ..autodiff.ops.elementwise import piecewise
 from ..autodiff.ops.products import linear
 from .activation_modules import ActivationLike, as_activation
 from .arguments import as_input, count, flag, number
@@ -154,7 +155,7 @@ class Dropout(Module):
         h = as_float(x)
         if not (self.training and self.p):
             return h
-        return where(uniform(h.shape) < self.p, 0, h * (1 / (1 - self.p) if self.p < 1 else 1))
+        return piecewise(uniform(h.shape) < self.p, 0, h * (1 / (1 - self.p) if self.p < 1 else 1))
 
     def _settings(self) -> dict[str, Any]:
         return {"p": self.p}

@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import Tensor, norm
-from ..autodiff.internal import Array, TensorLike, as_float, as_tensor, composite, compute, require
+from ..autodiff.internal import (
+    Array,
+    TensorLike,
+    as_float,
+    as_tensor,
+    batch_as_loss,
+    composite,
+    compute,
+    require,
+)
 from ..autodiff.ops import elementwise as e
 from .arguments import number
 from .frames import check_columns, check_rows, columns_of
@@ -24,7 +33,7 @@ def check_reduction(reduction: str) -> None:
 
 def check_order(name: str, prediction: TensorLike, target: TensorLike) -> None:
     """Refuse two pandas objects whose rows or columns are the same ones in another order."""
-    if not isinstance(prediction, Tensor):
+    if type(prediction) is not Tensor:
         check_rows(f"{name}: the prediction x and the target y", prediction, target)
         check_columns(f"{name}'s target", columns_of(prediction), target)
 
@@ -39,6 +48,11 @@ def reduced(losses: Any, reduction: str) -> Any:
 def _each(g: Any, prediction: Any, reduction: str) -> Any:
     """The gradient of one element's loss, given that of their reduction."""
     return g / prediction.size if reduction == "mean" else g
+
+
+def _pairwise(used: Any, p: Tensor, y: Tensor, reduction: str) -> list[Any]:
+    """With no reduction, each loss uses one element of the prediction and one of the target."""
+    return [used, used]
 
 
 def paired(
@@ -68,7 +82,9 @@ _mse = composite(
         lambda g, out, p, y, reduction: (p - y) * (2 * _each(g, p, reduction)),
         lambda g, out, p, y, reduction: (y - p) * (2 * _each(g, p, reduction)),
     ],
+    usage=_pairwise,
 )
+batch_as_loss(_mse)
 
 
 def mse_loss(prediction: TensorLike, target: TensorLike, *, reduction: str = "mean") -> Tensor:
@@ -148,8 +164,8 @@ def binary_cross_entropy(
     a, y = _binary(name, prediction, target, reduction)
     require_probabilities(a, name, "prediction", f"For logits, use {name}_with_logits.")
     never, always = a < max(math.exp(-100), float(np.finfo(a.dtype).tiny)), a == 1
-    log_yes = e.where(never, -100, e.log(e.where(never, 1, a)))
-    log_no = e.where(always, -100, e.log1p(-e.where(always, 0, a)))
+    log_yes = e.piecewise(never, -100, e.log(e.piecewise(never, 1, a)))
+    log_no = e.piecewise(always, -100, e.log1p(-e.piecewise(always, 0, a)))
     return as_tensor(reduced((y - 1) * log_no - y * log_yes, reduction))
 
 
@@ -165,7 +181,9 @@ _logistic_loss = composite(
         lambda g, out, z, y, reduction: (compute(e.sigmoid, z) - y) * _each(g, z, reduction),
         lambda g, out, z, y, reduction: -z * _each(g, z, reduction),
     ],
+    usage=_pairwise,
 )
+batch_as_loss(_logistic_loss)
 
 
 def binary_cross_entropy_with_logits(

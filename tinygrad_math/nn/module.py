@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..autodiff import Tensor, no_grad
+from ..autodiff import Tensor
 from ..autodiff.internal import (
     MODE,
     SCOPE,
@@ -19,18 +19,22 @@ from ..autodiff.internal import (
     Stateful,
     TensorLike,
     array_of,
+    as_plain_tensor,
     as_tensor,
     clear_grads,
     conformed,
+    infer,
     is_data,
     mark_changed,
     set_array,
 )
 from .arguments import flag
+from .carried import Place, carried_by, is_plain, places_in
 from .frames import Columns, check_columns
+from .modes import is_training, overlaid, set_training
 
 _SWITCHING = threading.RLock()
-"""Held while `predict` has a model out of its mode, so that no thread switches it back too soon."""
+"""Held while a model's own `train` has switched it, so that no thread switches it back too soon."""
 
 _SEARCHED = (Tensor, dict, list, tuple)
 
@@ -58,14 +62,46 @@ class Module(Stateful):
     `forward` leaves in an attribute that held nothing, such as its last activations, is not.
     """
 
-    training = True
-    """Whether dropout and batch statistics act as in training. Set it with `train` and `eval`."""
-
     _columns: Columns = ()
     """The columns of the frame that it was fitted to."""
 
     _notes: frozenset[str] = frozenset()
     """The attributes in which `forward` leaves what it computed."""
+
+    _initial: Mapping[str, Any] = {}
+    """The array or number that each of those held first, if any. They are saved: see carried.py."""
+
+    _stand_ins: frozenset[Tensor] = frozenset()
+    """Under `functional_call`, the tensors that count as parameters, whether leaves or not."""
+
+    @property
+    def training(self) -> bool:
+        """Whether dropout and batch statistics act as in training. `train` and `eval` set it."""
+        return is_training(self)
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        set_training(self, mode)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Setting it freezes or thaws every parameter. Until then, whether any needs a gradient."""
+        if "requires_grad" in vars(self):
+            return vars(self)["requires_grad"]  # type: ignore[no-any-return]
+        return any(p.requires_grad for p in self.parameters())
+
+    @requires_grad.setter
+    def requires_grad(self, on: bool) -> None:
+        vars(self)["requires_grad"] = on
+        if not isinstance(on, int | np.bool_):  # a subclass's own setting, such as a list of names
+            return
+        for module in _modules_in(self):
+            if isinstance(vars(module).get("requires_grad"), bool):
+                vars(module)["requires_grad"] = on
+        for p in self.parameters():
+            if type(p) is Tensor and not on:  # frozen, it would no longer count as a parameter
+                p.__class__ = Parameter
+            p.requires_grad = bool(on) and p.dtype.kind == "f"
 
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
@@ -81,6 +117,10 @@ class Module(Stateful):
                     self._notes -= {name}
             elif name not in self._notes and not (isinstance(old, Tensor) or _is_filled(old)):
                 self._notes |= {name}
+                if isinstance(value, Tensor) and is_plain(old):
+                    Place(self, name).keep_initial()
+        if inference := MODE.get().inference:
+            inference.before_setting(vars(self), name)
         super().__setattr__(name, value)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -89,9 +129,9 @@ class Module(Stateful):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         for x in args:
-            if not isinstance(x, Tensor):
+            if type(x) is not Tensor:
                 self._check_columns(args[0])
-                args = tuple([as_tensor(x) if is_data(x) else x for x in args])
+                args = tuple([as_plain_tensor(x) if is_data(x) else x for x in args])
                 break
         token = SCOPE.set(scope := Scope(self, SCOPE.get()))
         try:
@@ -119,7 +159,7 @@ class Module(Stateful):
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         """Each parameter once, under its first name."""
         tensors = self._distinct(Tensor)
-        return [(name, x) for name, x in tensors if _is_trained(x)]
+        return [(name, x) for name, x in tensors if _is_trained(x) or x in self._stand_ins]
 
     def parameters(self) -> list[Tensor]:
         """Each parameter once."""
@@ -127,12 +167,11 @@ class Module(Stateful):
 
     def state_dict(self) -> dict[str, Tensor]:
         """A snapshot of the parameters and other state, by name."""
-        return {path: x.detach() for path, x in state_of(self).items()}
+        return {path: x.detach() for path, x in (state_of(self) | carried_by(self)).items()}
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Copy the values in. If any name or shape does not fit, nothing changes."""
-        for x, value in matched(self, state).items():
-            x.data = value
+        loader(self, state)()
 
     def train(self, mode: bool = True) -> Self:
         """Switch training behaviour (dropout, batch statistics) on or off, throughout."""
@@ -166,13 +205,12 @@ class Module(Stateful):
         return []
 
     def predict(self, x: TensorLike) -> Array:
-        """The output as an array, computed in evaluation mode and with no graph."""
-        with no_grad():
-            with _SWITCHING:
-                if any(module.training for _, module in self.named_modules()):
-                    with in_mode(self, False):
-                        return as_tensor(self(x)).numpy()
-            return as_tensor(self(x)).numpy()
+        """The output as an array, in evaluation mode, and with no graph unless `forward` needs one.
+
+        Other threads go on seeing the model in its own mode.
+        """
+        with evaluating(self):
+            return as_tensor(infer(self, x)).numpy()
 
     def _settings(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON can hold them."""
@@ -200,7 +238,8 @@ def members(module: Module, nested: bool = True) -> Iterator[tuple[str, Any]]:
         path, value, above, noted = pending.pop()
         notes: Collection[str] = ()
         if isinstance(value, Tensor):
-            if value.op is None and (not noted or isinstance(value, Parameter)):
+            is_leaf = value.op is None or value in module._stand_ins
+            if is_leaf and (not noted or isinstance(value, Parameter)):
                 yield path, value
             continue
         if isinstance(value, Module):
@@ -238,11 +277,26 @@ def first_names(module: Module) -> dict[Tensor, str]:
     return {x: name for name, x in reversed(state_of(module).items())}
 
 
-def matched(module: Module, state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:
-    """The new value of each of the module's tensors, if all of them fit."""
+def loader(module: Module, state: Mapping[str, TensorLike]) -> Callable[[], None]:
+    """Check that all of the state fits the module, and return the function that copies it in."""
     if not isinstance(state, Mapping):
         raise TypeError(f"A state is a dict, such as other.state_dict(), not {state!r:.60}.")
     own = state_of(module)
+    places = {path: place for path, place in places_in(module).items() if path not in own}
+    values = _matched(own, {path: x for path, x in state.items() if path not in places})
+    carried = {path: as_tensor(state[path]).detach() for path in places if path in state}
+
+    def load() -> None:
+        for x, value in values.items():
+            x.data = value
+        for path, place in places.items():
+            place.load(carried.get(path))
+
+    return load
+
+
+def _matched(own: Mapping[str, Tensor], state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:
+    """The new value of each tensor, if all of them fit."""
     if own.keys() != state.keys():
         raise ValueError(
             f"The state does not fit this model: it lacks {_some(own.keys() - state.keys())} "
@@ -264,13 +318,35 @@ def matched(module: Module, state: Mapping[str, TensorLike]) -> dict[Tensor, Ten
 @contextmanager
 def in_mode(model: Module, training: bool) -> Iterator[None]:
     """Run a block in one mode throughout, and then give each module its own back."""
-    modes = [(module, module.training) for _, module in model.named_modules()]
+    modes, before = [(module, module.training) for module in _modules_in(model)], model.training
     try:
         model.train(training)
         yield
     finally:
+        if before != training:
+            model.train(bool(before))  # an override may have switched more than the flags
         for module, mode in modes:
             module.training = mode
+
+
+@contextmanager
+def evaluating(model: Module) -> Iterator[None]:
+    """Run a block in evaluation mode, which only this thread sees."""
+    modules = _modules_in(model)
+    plain = getattr(model.train, "__func__", None) is Module.train
+    if plain and all(type(module).training is Module.training for module in modules):
+        with overlaid(model, dict.fromkeys(map(id, modules), False)):
+            yield
+        return
+    with _SWITCHING:  # an override may switch more than the flags, and that for every thread
+        flags = {id(module): module.training for module in modules}
+        switched = in_mode(model, False) if any(flags.values()) else nullcontext()
+        with overlaid(model, flags), switched:
+            yield
+
+
+def _modules_in(model: Module) -> list[Module]:
+    return [module for _, module in model.named_modules()]
 
 
 def settings_of(module: Module) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ..autodiff import Tensor, no_grad, stack
+from ..autodiff import Tensor, stack
 from ..autodiff.internal import TensorLike, array_of, as_tensor
 from .activation_modules import Activation, ActivationLike, PReLU, as_activation
 from .frames import check_columns
@@ -224,7 +224,7 @@ def _is_elementwise(layer: Module, width: int) -> bool:
     if not isinstance(layer, Activation) and (state_of(layer) or layer._settings()):
         return False
     row = np.linspace(-1.3, 2.1, max(width, 2))
-    with no_grad(), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         together, alone = layer.predict(row[None]), layer.predict(row[:, None])
     return together.shape == alone.T.shape and np.allclose(together, alone.T, equal_nan=True)
 

@@ -3,10 +3,12 @@
 from . import schedules
 from .clipping import clip_grad_norm
 from .descent import Descent, gradient_descent
+from .lbfgs import LBFGS
 from .methods import SGD, Adagrad, Adam, AdamW, RMSprop
 from .optimizer import Optimizer
 
 __all__ = [
+    "LBFGS",
     "SGD",
     "Adagrad",
     "Adam",

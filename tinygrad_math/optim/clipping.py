@@ -9,6 +9,7 @@ import numpy as np
 
 from ..autodiff import Tensor, minimum, sqrt, square
 from .optimizer import checked, distinct_leaves
+from .packing import working_dtype
 
 
 def clip_grad_norm(params: Iterable[Tensor] | Tensor, max_norm: float) -> Tensor:
@@ -26,5 +27,5 @@ def clip_grad_norm(params: Iterable[Tensor] | Tensor, max_norm: float) -> Tensor
     )
     scale = minimum(max_norm / (length + 1e-6), 1)
     for p, g in grads.items():
-        p.grad = g * scale.astype(g.dtype)
+        p.grad = g * scale.astype(working_dtype(g))
     return length

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..autodiff import Tensor, no_grad, value_and_grad
-from ..autodiff.internal import Array, TensorLike, as_float, as_tensor
+from ..autodiff.internal import Array, TensorLike, as_float, as_tensor, infer
 from .optimizer import Rate, checked, checked_count, checked_rate
 
 _STATIONARY = 1e-6
@@ -55,7 +55,7 @@ def gradient_descent(
     enough = _STATIONARY if tol is None else checked("tol", tol)
     w = as_float(w0).numpy()
     value, g = _evaluate(f, w)
-    if not _finite(w, value, g):
+    if not all_finite(w, value, g):
         raise ValueError(
             f"At w0 the function is {value} and its gradient {g}. Start where both are finite."
         )
@@ -70,7 +70,7 @@ def gradient_descent(
         with np.errstate(all="ignore"):
             w = w - rate * g
         value, g = _evaluate(f, w)
-        if not _finite(w, value, g):
+        if not all_finite(w, value, g):
             warnings.warn(
                 f"gradient_descent stopped at step {i + 1}, where the function or its gradient is "
                 "not finite. Lower lr, or pass lr='backtracking'.",
@@ -84,7 +84,7 @@ def gradient_descent(
     return Descent(np.array(path), np.array(values), np.array(rates), _length(g) <= enough)
 
 
-def _finite(*values: Any) -> bool:
+def all_finite(*values: Any) -> bool:
     return all(np.isfinite(value).all() for value in values)
 
 
@@ -106,9 +106,9 @@ def _backtrack(
     if not length:
         return rate / 2
     rate = min(rate, float(np.finfo(w.dtype).max))
-    with no_grad(), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         while ((trial := w - rate * g) != w).any():
-            if as_tensor(f(Tensor(trial))).item() <= value - rate * length * length / 2:
+            if as_tensor(infer(f, Tensor(trial))).item() <= value - rate * length * length / 2:
                 break
             rate /= 2
     return rate

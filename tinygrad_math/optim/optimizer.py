@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from ..autodiff import Tensor
 from ..autodiff.internal import (
     MODE,
+    Array,
     Stateful,
     as_number,
     clear_grads,
@@ -20,7 +21,7 @@ from ..autodiff.internal import (
     primitive,
     set_number,
 )
-from .packing import Pack, Packer, Single
+from .packing import Pack, Packer, Single, working_dtype
 
 Rate: TypeAlias = float | Callable[[int], float]
 
@@ -119,8 +120,7 @@ class Optimizer(Stateful):
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
-        t, schedule = as_number(self._steps) + 1, self._schedule
-        lr = as_number(self._rate if schedule is None else _scheduled(self._steps, lr=schedule))
+        t, lr = as_number(self._steps) + 1, self._next_rate()
         recording = MODE.get().tapes
         grads = [p.grad for p in self.params] if recording else list(map(grad_array, self.params))
         lags = [
@@ -133,6 +133,10 @@ class Optimizer(Stateful):
             if g is None:
                 self._sit_out(i)
         set_number(self._steps, t)
+
+    def _next_rate(self) -> Any:
+        schedule = self._schedule
+        return as_number(self._rate if schedule is None else _scheduled(self._steps, lr=schedule))
 
     def _singles(self, lags: list[Any]) -> list[Single]:
         self._conform_state()
@@ -154,13 +158,14 @@ class Optimizer(Stateful):
     def _conform_state(self) -> None:
         """Follow a change of settings, or a cast of the model."""
         slots, pairs = self._slots(), list(zip(self.params, self._state, strict=True))
-        if tuple(slots) == self._names and all(x.dtype == p.dtype for p, xs in pairs for x in xs):
+        dtypes_fit = all(x.dtype == working_dtype(p) for p, xs in pairs for x in xs)
+        if dtypes_fit and tuple(slots) == self._names:
             return
         state = []
         for p, parts in pairs:
             old = dict(zip(self._names, parts, strict=True))
             values = [old[k] if k in old else np.full(p.shape, v) for k, v in slots.items()]
-            state.append(tuple(Tensor(value, dtype=p.dtype) for value in values))
+            state.append(tuple(Tensor(value, dtype=working_dtype(p)) for value in values))
         self._names, self._state = tuple(slots), tuple(state)
 
     def _settings(self) -> dict[str, Any]:
@@ -179,11 +184,14 @@ class Optimizer(Stateful):
             "settings": self._settings(),
             "steps": steps,
             "updates": [steps - (0 if n is None else int(n)) for n in self._missed],
-            "state": [
-                {name: x.numpy() for name, x in zip(self._names, parts, strict=True)}
-                for parts in self._state
-            ],
+            "state": self._saved_state(),
         }
+
+    def _saved_state(self) -> list[dict[str, Array]]:
+        return [
+            {name: x.numpy() for name, x in zip(self._names, parts, strict=True)}
+            for parts in self._state
+        ]
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continue from a snapshot, keeping any schedule. If it does not fit, nothing changes."""
@@ -209,13 +217,18 @@ class Optimizer(Stateful):
         )
         twin._steps.data = steps
         missed = [steps - checked("updates", n, steps + 1) for n in state["updates"]]
-        twin._missed = tuple(Tensor(n) if n else None for n in missed)
-        for parts, values, _ in zip(twin._state, state["state"], missed, strict=True):
-            if set(values) != set(twin._names):
-                raise ValueError(f"{kind} keeps {twin._names}, but the state has {tuple(values)}.")
-            for name, x in zip(twin._names, parts, strict=True):
-                x.data = conformed(values[name], x, f"the optimizer's {name}")
+        counted = zip(missed, self.params, strict=True)
+        twin._missed = tuple(Tensor(n) if n else None for n, _ in counted)
+        twin._load_state(state["state"])
         vars(self).update(vars(twin))
+
+    def _load_state(self, state: Sequence[Mapping[str, Any]]) -> None:
+        kind = type(self).__name__
+        for parts, values in zip(self._state, state, strict=True):
+            if set(values) != set(self._names):
+                raise ValueError(f"{kind} keeps {self._names}, but the state has {tuple(values)}.")
+            for name, x in zip(self._names, parts, strict=True):
+                x.data = conformed(values[name], x, f"the optimizer's {name}")
 
     def __repr__(self) -> str:
         settings = "".join(f", {name}={value!r}" for name, value in self._settings().items())

@@ -12,7 +12,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..autodiff.internal import MODE, Array, Tensor, array_of, mark_changed, set_array, using
+from ..autodiff.internal import (
+    MODE,
+    Array,
+    Tensor,
+    Unguarded,
+    array_of,
+    mark_changed,
+    set_array,
+    using,
+)
 
 _BLOCK = 1 << 15
 """The elements updated at a time, so that a formula's temporaries stay in the cache."""
@@ -23,16 +32,33 @@ _FLUSH_EVERY = 32
 Update: TypeAlias = Callable[..., tuple[Any, ...]]
 
 
-def _cut(vector: Array, tensors: Sequence[Tensor]) -> list[Array]:
-    """Adjacent views of the vector, in the tensors' shapes."""
-    parts = np.split(vector, np.cumsum([x.size for x in tensors[:-1]], dtype=int))
-    return [part.reshape(x.shape) for part, x in zip(parts, tensors, strict=True)]
+def working_dtype(x: Tensor) -> np.dtype[Any]:
+    """The dtype of x's updates and state. In float16, eps and the square of 1e-4 would be 0."""
+    return np.promote_types(x.dtype, np.float32)
+
+
+def cut(vector: Array, tensors: Sequence[Tensor]) -> list[Array]:
+    """Adjacent views of the vector, or of a stack's last axis, in the tensors' shapes."""
+    parts = np.split(vector, np.cumsum([x.size for x in tensors[:-1]], dtype=int), axis=-1)
+    stack = vector.shape[:-1]
+    return [part.reshape(stack + x.shape) for part, x in zip(parts, tensors, strict=True)]
+
+
+def as_vector(tensors: Sequence[Tensor]) -> Array:
+    """A copy of the tensors' values, end to end, in float64."""
+    return np.concatenate([array_of(x) for x in tensors], axis=None, dtype=np.float64)
+
+
+def assign_vector(tensors: Sequence[Tensor], vector: Array) -> None:
+    """Give each tensor its part of the vector."""
+    for x, part in zip(tensors, cut(vector, tensors), strict=True):
+        x.data = part
 
 
 def _join(tensors: Sequence[Tensor]) -> Array:
     """A vector of the tensors' values, of which each then holds its own part."""
     vector: Array = np.concatenate([array_of(x) for x in tensors], axis=None)
-    for x, part in zip(tensors, _cut(vector, tensors), strict=True):
+    for x, part in zip(tensors, cut(vector, tensors), strict=True):
         set_array(x, part)
     return vector
 
@@ -47,7 +73,8 @@ class Single(NamedTuple):
     def apply(self, update: Update, lr: Any, t: Any, grads: Sequence[Any]) -> None:
         with using(grad=False, observers=MODE.get().tapes):
             t = t - self.lag if isinstance(self.lag, Tensor) else t
-            new = update(lr, t, grads[self.position], *self.tensors)
+            operands = (grads[self.position], *self.tensors)
+            new = update(lr, t, *(x.astype(working_dtype(x), copy=False) for x in operands))
             for x, value in zip(self.tensors, new, strict=True):
                 x.data = value
 
@@ -61,8 +88,8 @@ class Pack:
         self.tensors = [x for row in rows.values() for x in row]
         vectors = [_join(column) for column in zip(*rows.values(), strict=True)]
         self.arrays = [array_of(x) for x in self.tensors]
-        gradient = np.empty_like(vectors[0])
-        self.parts = list(zip(rows, _cut(gradient, [row[0] for row in rows.values()]), strict=True))
+        gradient = np.empty_like(vectors[0], working_dtype(self.tensors[0]))
+        self.parts = list(zip(rows, cut(gradient, [row[0] for row in rows.values()]), strict=True))
         self.blocks = [
             [vector[start : start + _BLOCK] for vector in (gradient, *vectors)]
             for start in range(0, len(gradient), _BLOCK)
@@ -73,16 +100,17 @@ class Pack:
         for i, part in self.parts:
             part[...] = grads[i]
         mark_changed(self.tensors)
-        for g, *held in self.blocks:
-            for old, new in zip(held, update(lr, t, g, *held), strict=True):
+        for g, w, *state in self.blocks:
+            updated = update(lr, t, g, w.astype(g.dtype, copy=False), *state)
+            for old, new in zip((w, *state), updated, strict=True):
                 if new is not old:
                     old[...] = new
-            if t % _FLUSH_EVERY == 0 and g.dtype != np.float16:
-                for state in held[1:]:
-                    state[abs(state) < np.finfo(g.dtype).tiny] = 0
+            if t % _FLUSH_EVERY == 0:
+                for part in state:
+                    part[abs(part) < np.finfo(g.dtype).tiny] = 0
 
 
-class Packer:
+class Packer(Unguarded):
     """An optimizer's packs. They are a cache, so a copy or a pickle starts with none."""
 
     __slots__ = ("lags", "packs", "state")

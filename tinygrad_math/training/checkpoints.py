@@ -11,8 +11,9 @@ import numpy as np
 
 from ..autodiff.internal import Array, drawing_from, generator, set_array
 from ..nn import Module
+from ..nn.carried import carried_by
 from ..nn.frames import Columns
-from ..nn.module import first_names, fitted_columns, matched, members, set_fitted_columns, state_of
+from ..nn.module import first_names, fitted_columns, loader, members, set_fitted_columns, state_of
 from ..optim import Optimizer
 from . import architecture, storage
 
@@ -27,7 +28,7 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
     if not isinstance(model, Module):
         raise TypeError(f"save takes an nn.Module and then a path, not {model!r:.60}.")
     state, names = state_of(model), first_names(model)
-    tensors = {name: x.numpy() for name, x in state.items()}
+    tensors = {name: x.numpy() for name, x in (state | carried_by(model)).items()}
     header: dict[str, Any] = {
         "architecture": architecture.describe(model),
         "shared": {name: names[x] for name, x in state.items() if names[x] != name},
@@ -74,7 +75,7 @@ def load(
             return _rebuild(header, weights)
         if header is not None:
             _check_architecture(header["architecture"], into)
-        values, columns = matched(into, weights), _columns(into, header or {})
+        load_weights, columns = loader(into, weights), _columns(into, header or {})
         if optimizer is not None:
             _resume(optimizer, trained, header or {}, tensors)
     except ValueError as error:
@@ -84,8 +85,7 @@ def load(
             f"Cannot load {source}: its contents do not describe this model "
             f"({type(error).__name__}: {error}). Use the file that tm.save wrote."
         ) from None
-    for x, value in values.items():
-        x.data = value
+    load_weights()
     for module, names in columns:
         set_fitted_columns(module, names)
     return into

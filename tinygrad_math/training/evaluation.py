@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ..autodiff import Tensor, concatenate, no_grad
-from ..autodiff.internal import as_tensor
+import numpy as np
+
+from ..autodiff import Tensor, concatenate
+from ..autodiff.internal import MODE, as_tensor, infer, mapped
 from ..nn import Module
 from ..nn import functional as F
-from ..nn.module import in_mode
-from .data import Samples
+from ..nn.module import evaluating
+from .data import Samples, batches
 from .pairing import Measure, pairing
 
 Metrics: TypeAlias = Iterable[Measure | str] | Mapping[str, Measure] | Measure | str
 
 _ROWS = 4096
 """The samples evaluated at a time, which bounds the memory that hidden layers take."""
+
+_MEANS = (
+    *(F.mse_loss, F.squared_error, F.l1_loss, F.huber_loss, F.hinge_loss, F.binary_cross_entropy),
+    *(F.binary_cross_entropy_with_logits, F.cross_entropy, F.nll_loss, F.log_probability_loss),
+)
 
 
 def named(metrics: Metrics, loss: Measure) -> dict[str, Measure]:
@@ -60,11 +68,61 @@ def measure(model: Module, data: Samples, measures: Mapping[str, Measure]) -> di
     """Each measure of the model's prediction for all the samples at once."""
     if not measures:
         return {}
-    with in_mode(model, False), no_grad():
-        parts = [model(data.x[start : start + _ROWS]) for start in range(0, len(data.x), _ROWS)]
-        prediction = _joined(parts)
-        target = Tensor(data.y)
-        values = {name: as_tensor(f(prediction, target)) for name, f in measures.items()}
+    with evaluating(model):
+        return infer(_measured, model, data, measures)
+
+
+def validation_figures(
+    model: Module, data: Samples, loss: Measure, metrics: Mapping[str, Measure], sizes: list[int]
+) -> dict[str, float]:
+    """The metrics, and the loss on the scale that it has in training, on batches of these sizes."""
+    if _is_mean(loss):
+        return measure(model, data, {"loss": pairing(loss), **metrics})
+    with evaluating(model):
+        value = _loss_in_batches(model, data, pairing(loss), sizes)
+    return {"loss": value, **measure(model, data, metrics)}
+
+
+def _is_mean(loss: Measure) -> bool:
+    """Whether the loss is known to be a mean over samples, to which batches make no difference."""
+    if isinstance(loss, functools.partial) and loss.keywords.get("reduction", "mean") == "mean":
+        loss = loss.func
+    return loss in _MEANS
+
+
+def _loss_in_batches(model: Module, data: Samples, loss: Measure, sizes: list[int]) -> float:
+    def on(rows: Sequence[int]) -> float:
+        index = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+        batch = Samples(data.x[index], data.y[index])
+        return infer(_measured, model, batch, {"loss": loss})["loss"]
+
+    n = len(data.x)
+    parts = batches(n, sizes[0], least=min(2, *sizes))
+    if len(parts) > 4:  # many small calls are slow, and two halves show whether it is a mean
+        whole, first, second = map(on, (range(n), range(n // 2), range(n // 2, n)))
+        if math.isclose(n * whole, n // 2 * first + (n - n // 2) * second, rel_tol=1e-5):
+            return whole
+    values, lengths = [on(part) for part in parts], [len(part) for part in parts]
+    value = float(np.average(values, weights=lengths))
+    if len({*sizes, *lengths}) == 1 or value == 0 or not math.isfinite(value):
+        return value
+    # The samples do not fill their batches as in training. Copies of one batch show the power by
+    # which the loss grows with its size: 0 for a mean, and 1 for a sum.
+    i, copies = np.argmax(np.abs(values)), max(2, sizes[0] // lengths[0])
+    growth = on([*parts[i]] * copies) / values[i]
+    power = min(round(math.log(growth, copies), 3), 1) if 1 < growth < math.inf else 0
+    wanted, found = (np.average(np.power(n, power), weights=n) for n in (sizes, lengths))
+    return value * float(wanted / found)
+
+
+def _measured(model: Module, data: Samples, measures: Mapping[str, Measure]) -> dict[str, float]:
+    if MODE.get().grad or len(data.x) <= _ROWS:  # a measure may differentiate the prediction
+        prediction = model(data.x)
+    else:
+        rows = (data.x[start : start + _ROWS] for start in range(0, len(data.x), _ROWS))
+        prediction = _joined([mapped(_without_graph, infer(model, x)) for x in rows])
+    target = Tensor(data.y)
+    values = {name: as_tensor(f(prediction, target)) for name, f in measures.items()}
     for name, value in values.items():
         if value.size != 1:
             raise ValueError(
@@ -73,9 +131,11 @@ def measure(model: Module, data: Samples, measures: Mapping[str, Measure]) -> di
     return {name: float(value.item()) for name, value in values.items()}
 
 
+def _without_graph(output: Any) -> Any:
+    return output.detach() if isinstance(output, Tensor) else output
+
+
 def _joined(parts: list[Any]) -> Any:
-    if len(parts) == 1:
-        return parts[0]
     if isinstance(parts[0], tuple):  # a model with several outputs
         return tuple(map(concatenate, zip(*parts, strict=True)))
     return concatenate(parts)

@@ -11,15 +11,24 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, TensorLike, array_of, clear_grads, generator
+from ..autodiff.internal import (
+    Array,
+    Tensor,
+    TensorLike,
+    array_of,
+    as_plain_tensor,
+    clear_grads,
+    generator,
+)
 from ..compiler.compiled import expect_calls, jit
 from ..nn import BatchNorm1d, Module
 from ..nn.arguments import count
+from ..nn.carried import is_plain
 from ..nn.frames import columns_of
 from ..nn.module import check_frame, in_mode, set_fitted_columns, state_of
-from ..optim import Optimizer
+from ..optim import LBFGS, Optimizer
 from .data import Samples, batches, held_out, samples
-from .evaluation import Metrics, measure, named
+from .evaluation import Metrics, measure, named, validation_figures
 from .history import History
 from .pairing import Measure, pairing
 from .parallel import Team, team_of
@@ -48,6 +57,7 @@ def fit(
     With `patience`, training stops once that many epochs have not lowered the validation loss (or,
     without `validation`, the training loss), and the model is left with its best epoch's weights.
     `callback(history)` is called after each epoch, and stops training by returning True.
+    `backend` is that of `jit`: "auto", "c", "numpy", or "eager" to rule the compiler out.
 
     An error, or a loss that is not finite, puts the model and the optimizer back to the last
     finished epoch. Such a loss, and Ctrl-C, end training with a warning and return the history.
@@ -71,6 +81,7 @@ def fit(
             train, model=layout, epochs=epochs, batch_size=batch_size, patience=patience
         )
         steps = run.schedule(len(train.x), batch_size, epochs, backend)
+        sizes = [math.ceil(step.size / team.size) for step in steps]  # as one rank sees them
 
         def epoch() -> dict[str, float] | None:
             """Train once on every sample. Returns the epoch's figures, or None if it diverged."""
@@ -81,7 +92,7 @@ def fit(
             if finite and team.rank == 0:
                 figures |= measure(model, train, measures)
                 if held is not None:
-                    values = measure(model, held, {"loss": run.loss, **measures})
+                    values = validation_figures(model, held, loss, measures, sizes)
                     figures |= {f"val_{name}": value for name, value in values.items()}
                     finite = math.isfinite(values["loss"])
             return team.from_first(figures if finite else None)
@@ -113,6 +124,7 @@ class _Batch(NamedTuple):
 class _Snapshot(NamedTuple):
     values: list[Any]
     optimizer: dict[str, Any]
+    attributes: list[tuple[Module, dict[str, Any]]]
 
 
 class _Run:
@@ -127,6 +139,12 @@ class _Run:
             raise TypeError(
                 f"fit: optimizer is one such as optim.Adam(model.parameters()), not {optimizer!r}."
             )
+        if isinstance(optimizer, LBFGS):
+            raise TypeError(
+                "fit steps once on each batch, and LBFGS searches along one loss over all the "
+                "data. Call optimizer.step(closure), where closure() computes that loss, calls its "
+                "backward() and returns it. Or give fit optim.Adam."
+            )
         own = model.parameters()
         if not any(p.requires_grad for p in set(own).intersection(optimizer.params)):
             raise ValueError(
@@ -136,22 +154,23 @@ class _Run:
         self.model, self.loss, self.optimizer, self.team = model, pairing(loss), optimizer, team
         self.params = tuple(dict.fromkeys([*own, *optimizer.params]))
         self.tensors = list(dict.fromkeys([*state_of(model).values(), *self.params]))
+        self.modules = [module for _, module in model.named_modules()]
 
     def schedule(self, n: int, batch_size: int, epochs: int, backend: str) -> list[_Batch]:
         """An epoch's batches. Each size has its own step, which knows how often it will run."""
-        normalises = any(isinstance(m, BatchNorm1d) for _, m in self.model.named_modules())
+        normalises = any(isinstance(m, BatchNorm1d) for m in self.modules)
         parts = batches(n, batch_size, least=2 * self.team.size if normalises else 1)
         steps = {}
         for size, number in collections.Counter(map(len, parts)).items():
             step = self._step(self.team.share(range(size))[1])
             steps[size] = jit(step, backend=backend)
-            expect_calls(steps[size], number * epochs)
+            expect_calls(steps[size], number * epochs, next(iter(steps.values())))
         return [_Batch(steps[len(part)], self.team.share(part)[0], len(part)) for part in parts]
 
     def _step(self, weight: float) -> Callable[[Tensor, Tensor], Tensor]:
         def training_step(x: Tensor, y: Tensor) -> Tensor:
             self.clear_gradients()
-            value = self.loss(self.model(x), y)
+            value = self.loss(self.model(x), as_plain_tensor(y))
             if not isinstance(value, Tensor) or value.size != 1:
                 raise ValueError(
                     "fit: the loss must return a tensor of one element, such as a mean over the "
@@ -172,11 +191,17 @@ class _Run:
         return all(np.isfinite(array_of(p)).all() for p in self.optimizer.params)
 
     def snapshot(self) -> _Snapshot:
-        return _Snapshot([x.numpy() for x in self.tensors], self.optimizer.state_dict())
+        attributes = [(module, dict(vars(module))) for module in self.modules]
+        return _Snapshot([x.numpy() for x in self.tensors], self.optimizer.state_dict(), attributes)
 
     def restore(self, snapshot: _Snapshot) -> None:
         for x, value in zip(self.tensors, snapshot.values, strict=True):
             x.data = value
+        for module, attributes in snapshot.attributes:
+            for name, old in attributes.items():  # as after `self.mean = 0.9 * self.mean + ...`
+                new = vars(module).get(name)
+                if type(new) is Tensor and (type(old) is Tensor or is_plain(old)):
+                    vars(module)[name] = old
         state = snapshot.optimizer
         if state["lr"] is None:  # a callback may since have replaced the schedule with a number
             state = state | {"lr": self.optimizer.lr}
@@ -186,7 +211,7 @@ class _Run:
     def synchronise(self) -> None:
         """Take over rank 0's state."""
         if self.team.size > 1:
-            self.restore(self.team.from_first(self.snapshot()))
+            self.restore(self.team.from_first(self.snapshot()._replace(attributes=[])))
 
 
 def _train(steps: Iterable[_Batch], data: Samples, order: Array) -> float:

@@ -12,13 +12,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..autodiff import Tensor, concatenate
-from ..autodiff.internal import Array, primitive
+from ..autodiff.internal import Array, Unguarded, primitive
 from .data import Samples
 
 T = TypeVar("T")
 
 
-class Team:
+class Team(Unguarded):
     """One process, which has nobody to agree with. `Ranks` gives each method its meaning."""
 
     rank, size = 0, 1

@@ -7,7 +7,10 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +20,14 @@ import safetensors.numpy
 
 from ..autodiff.internal import Array
 
+if sys.platform != "win32":
+    import fcntl
+
 KEY = "tinygrad_math"
 VERSION = 1
+
+_DRAFT = ".tinygrad_math-{}.part"
+"""The name of a file while it is being written, with 16 random hexadecimal digits."""
 
 
 def checksum(header: Mapping[str, Any], tensors: Mapping[str, Array]) -> str:
@@ -45,17 +54,46 @@ def write_whole(path: Path, content: bytes) -> None:
         raise FileNotFoundError(f"Cannot save {path}, as its folder does not exist. Create it.")
     if path.exists() and not path.is_file():
         raise FileExistsError(f"Cannot save to {path}, which is not a file. Give a file's name.")
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with draft.open("xb") as file:
+    for other in path.parent.glob(_DRAFT.format("[0-9a-f]" * 16)):
+        with suppress(OSError):  # it is in use, gone already, or another user's
+            _remove_if_abandoned(other)
+    with _draft_in(path.parent) as draft:
+        with draft.open("wb") as file:
             if path.is_file():
                 shutil.copymode(path, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    """A new, empty file, with a lock that lasts as long as the block or the process does."""
+    draft = folder / _DRAFT.format(secrets.token_hex(8))
+    try:
+        with draft.open("xb") as file:
+            if sys.platform == "win32":
+                file.close()  # there, an open file cannot be renamed
+            else:
+                with suppress(OSError):  # the file system has no locks
+                    fcntl.flock(file, fcntl.LOCK_EX)
+            yield draft
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_if_abandoned(draft: Path) -> None:
+    """A draft that nobody has locked is a killed save's, unless its lock is yet to be taken."""
+    status = draft.stat()
+    old = time.time() - status.st_mtime > 3600
+    if sys.platform == "win32":
+        if old:
+            draft.unlink()
+    elif draft.is_file() and (status.st_size or old):
+        with draft.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            draft.unlink()
 
 
 def read(path: Path) -> tuple[dict[str, Any] | None, dict[str, Array]]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..autodiff import Tensor, gradients, no_grad
-from ..autodiff.internal import Array, TensorLike, as_tensor, using
+from ..autodiff import Tensor, gradients
+from ..autodiff.internal import Array, TensorLike, as_tensor, infer, using
 from ..nn.activation_modules import ActivationLike, as_activation
 from ..nn.structure import name_of, undisturbed
 from .figure import axes, legend, plain
@@ -48,7 +48,7 @@ def activation(
                 "softmax, plot one output: lambda z: F.softmax(tm.stack([z, 0 * z], -1))[:, 0]."
             )
         for _ in range(order):
-            curves += gradients(curves[-1].sum(), z, create_graph=True)
+            curves += gradients(curves[-1].sum(), z, create_graph=True, allow_unused=True)
     name = label or name_of(module).replace("<lambda>", "φ")
     ax = axes(ax)
     if not ax.lines:
@@ -112,8 +112,8 @@ def decision_boundary(
     predict = getattr(model, "predict", model)
     if hasattr(model, "decision_function") and len(classes) == 2:  # labels alone give a staircase
         predict, threshold = model.decision_function, threshold or 0.0
-    with undisturbed(model), no_grad():
-        output = _plain_array(predict(np.concatenate([points, grid])))
+    with undisturbed(model):
+        output = _plain_array(infer(predict, np.concatenate([points, grid])))
     scores, classes, level = _class_scores(output, len(points), classes, threshold)
     scores = scores[len(points) :].reshape(resolution, resolution, -1)
 
@@ -216,8 +216,9 @@ def descent(
     spans = np.reshape(bounds, (size, 2))
 
     def heights(points: Array) -> Array:
-        with undisturbed(f), no_grad(), np.errstate(all="ignore"):
-            return np.array([as_tensor(f(Tensor(w.reshape(shape)))).item() for w in points], float)
+        with undisturbed(f), np.errstate(all="ignore"):
+            values = (infer(f, Tensor(w.reshape(shape))) for w in points)
+            return np.array([as_tensor(y).item() for y in values], float)
 
     ax = axes(ax)
     if size == 1:

@@ -177,9 +177,7 @@ def _check(node: Node) -> None:
             "For a network, see lipschitz_bound and is_injective."
         )
     if node.op not in RULES:
-        raise OutOfReach(
-            f"The op {name!r} has no interval rule. Write the function in the built-in ops."
-        )
+        raise OutOfReach(f"The op {name!r} has no interval rule. Write the function in other ops.")
     bitwise = node.op in (ops.bitwise_and, ops.bitwise_or, ops.invert)
     if node.dtype.kind in "iu" and (bitwise or "f" in kinds or node.dtype != np.int64):
         raise OutOfReach(

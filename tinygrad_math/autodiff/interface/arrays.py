@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,6 +11,9 @@ from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
+
+LONG_SUM = 512
+"""Added one by one in float32, more terms than this would lose too many digits."""
 
 _BITS = {"e": np.int16, "f": np.int32, "d": np.int64}
 _sum: Callable[..., Any] = np.add.reduce
@@ -50,10 +54,28 @@ def _from_objects(array: Array) -> Array:
 
 
 def add_up(x: Any, axis: Shape, keepdims: bool = False) -> Any:
-    """Σ x over the axes. float16 is summed in float32, since it cannot count past 2048."""
-    if x.dtype.char == "e":
-        return _sum(x, axis, np.float32, keepdims=keepdims).astype(x.dtype)
+    """Σ x over the axes, in a wider dtype if x's own would lose digits."""
+    most = x.shape[axis[0]] if len(axis) == 1 else x.size  # terms, quickly
+    if (most > LONG_SUM or x.dtype.char == "e") and (wider := accumulator(x, axis)):
+        return _sum(x, axis, wider, keepdims=keepdims).astype(x.dtype)
     return _sum(x, axis, None, None, keepdims)  # by position, which is quicker
+
+
+def accumulator(x: Any, axis: Shape) -> type | None:
+    """The dtype to sum x in, if not its own. NumPy adds pairwise only along a run of memory."""
+    if is_long_sum(x, axis) and not (x.flags.c_contiguous and is_along_rows(x.shape, axis)):
+        return np.float64
+    return np.float32 if x.dtype.char == "e" else None  # float16 cannot count past 2048
+
+
+def is_long_sum(x: Any, axis: Shape) -> bool:
+    return x.dtype.char in "ef" and math.prod([x.shape[i] for i in axis]) > LONG_SUM
+
+
+def is_along_rows(shape: Shape, axis: Shape) -> bool:
+    """Whether the terms of each sum are neighbours in C order."""
+    summed = [i in axis for i, n in enumerate(shape) if n > 1]
+    return summed == sorted(summed)
 
 
 def masked(x: Any, mask: Any) -> Any:

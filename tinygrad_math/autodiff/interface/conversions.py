@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
     from ..op import Op
     from ..tensor import Tensor, TensorLike
 
+_PRINTING = "Printing a tensor"
+
+READS: ContextVar[list[Any] | None] = ContextVar("reads", default=None)
+"""While a user's rule runs, the tensors with a gradient whose bare values it has taken."""
+
 
 class Conversions:
     """A base of Tensor. Every value that leaves for Python goes through `_read`."""
@@ -23,12 +29,12 @@ class Conversions:
     __slots__ = ()
     op: Op | None
     name: str | None
-    _data: Any
+    _value: Any
     _needs_grad: bool | None
     _weak: ClassVar[bool] = False  # see weak.py
 
     __array__ = dispatch.array
-    __array_ufunc__ = dispatch.array_ufunc
+    __array_ufunc__ = dispatch.UfuncHook()
     __array_function__ = dispatch.array_function
     __pandas_priority__ = 5000  # above a data frame's, so that `frame * tensor` comes to us
     __reduce__ = copying.reduce
@@ -38,33 +44,44 @@ class Conversions:
     @property
     def shape(self) -> Shape:
         """The length of each axis."""
-        return self._data.shape  # type: ignore[no-any-return]
+        return self._value.shape  # type: ignore[no-any-return]
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return self._data.ndim  # type: ignore[no-any-return]
+        return self._value.ndim  # type: ignore[no-any-return]
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return self._data.size  # type: ignore[no-any-return]
+        return self._value.size  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type of the elements."""
-        return self._data.dtype  # type: ignore[no-any-return]
+        return self._value.dtype  # type: ignore[no-any-return]
 
     def _read(self, how: str) -> Any:
         """The value, for Python's eyes. A tape cannot follow it from there."""
         for observer in MODE.get().observers:
-            observer.escaped(how)
-        return self._data
+            observer.escaped(how, self)  # type: ignore[arg-type]
+        if self._needs_grad and (reads := READS.get()) is not None and how != _PRINTING:
+            reads.append(self)
+        return self._value
 
     def _warn_if_gradient_is_dropped(self, how: str, remedy: str) -> None:
         if self._needs_grad and MODE.get().grad:
             message = f"{how} drops the gradient of a tensor that requires one. {remedy}"
             warnings.warn(message, stacklevel=user_frame()[1])
+
+    def _warn_if_transform_is_cut(self, how: str) -> None:
+        """Elsewhere, to copy a result into a leaf is how a parameter is made or updated."""
+        if MODE.get().transform:
+            self._warn_if_gradient_is_dropped(
+                f"Inside a transform, {how}",
+                "To keep it, use the tensor itself, as in layer.weight = w. To drop it on purpose, "
+                "use w.detach().",
+            )
 
     def _single(self, how: str, remedy: str) -> Any:
         if self.size != 1:
@@ -113,12 +130,12 @@ class Conversions:
             return repr(self)
         if self.size == 1:
             return format(self.item(), spec)
-        value = self._read("Printing a tensor")
+        value = self._read(_PRINTING)
         return np.array2string(value, separator=", ", formatter={"all": lambda x: format(x, spec)})
 
     def __repr__(self) -> str:
         start = f"{type(self).__name__}("
-        value = np.asarray(self._read("Printing a tensor"))
+        value = np.asarray(self._read(_PRINTING))
         parts = [np.array2string(value, 80, 4, None, ", ", start, threshold=24, edgeitems=2)]
         if self.size > 24 or not self.size:
             parts.append(f"shape={self.shape}")
@@ -133,6 +150,8 @@ class Conversions:
 
 def conformed(value: TensorLike, like: Tensor, target: str) -> Tensor:
     """A plain copy of `value` in the dtype of `like`, if it has its shape."""
+    if isinstance(value, tensor.Tensor):
+        value._warn_if_transform_is_cut(f"assigning to {target}")
     new = value.detach() if isinstance(value, tensor.Tensor) else tensor.Tensor(value)
     if new.shape != like.shape:
         raise ValueError(

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import ops, tensor
-from ..mode import MODE
+from ..mode import MODE, PACKAGE, SCOPE
 from .arrays import Array
 from .tree import leaves_of, mapped
 
@@ -49,9 +50,23 @@ def array(x: Any, dtype: Any = None, copy: bool | None = None) -> Array:
     return np.array(_plain(x, "Converting to a NumPy array"), dtype, copy=copy is not False)
 
 
+def _keeps_to_numpy(function: Any, arguments: Any) -> bool:
+    """Whether to give an array, as version 0.1 did for every function that it had no op for.
+
+    Programs, and libraries such as SciPy, rely on that wherever no graph is at stake.
+    """
+    if function in ops.FIRST_SPELLINGS or sys._getframe(2).f_code.co_filename.startswith(PACKAGE):
+        return False
+    mode = MODE.get()
+    if mode.observers or mode.transform or SCOPE.get():
+        return False
+    return not (mode.grad and any(_is_tensor(x) and x._needs_grad for x in leaves_of(arguments)))
+
+
 def array_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    """Tensor.__array_ufunc__."""
-    if method == "__call__" and not kwargs and (ours := ops.registry.SPELLINGS.get(ufunc)):
+    """A ufunc's call on tensors."""
+    ours = method == "__call__" and not kwargs and ops.registry.ours_for(ufunc)
+    if ours and not _keeps_to_numpy(ufunc, inputs):
         return ours(*inputs)
     how = f"np.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
     how += f" with {', '.join(kwargs)}=" if kwargs else ""
@@ -59,13 +74,26 @@ def array_ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: An
     return _on_arrays(getattr(ufunc, method), how, inputs, kwargs)
 
 
+class UfuncHook:
+    """Tensor.__array_ufunc__. NumPy reads it from the class, and a masked array from the tensor.
+
+    `masked_array * t` reads t's bare values unless it finds None here, and then leaves it to t.
+    """
+
+    def __get__(self, x: Any, owner: type | None = None) -> Any:
+        if x is None:
+            return array_ufunc
+        return None if x._needs_grad and MODE.get().grad else functools.partial(array_ufunc, x)
+
+
 def array_function(_: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """Tensor.__array_function__."""
     how = f"np.{function.__name__}"
     if function in _SHAPE_ONLY:
-        args, kwargs = mapped(lambda x: x._data if _is_tensor(x) else x, (args, kwargs))
+        args, kwargs = mapped(lambda x: x._value if _is_tensor(x) else x, (args, kwargs))
         return function(*args, **kwargs)
-    if ours := ops.registry.SPELLINGS.get(function):
+    ours = ops.registry.SPELLINGS.get(function)
+    if ours and not _keeps_to_numpy(function, (args, kwargs)):
         if _accepts(ours, len(args), tuple(kwargs)):
             with contextlib.suppress(NotImplementedError):
                 return ours(*args, **kwargs)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
 from .. import ops, tensor
-from ..mode import MODE
-from .conversions import Conversions
+from ..mode import MODE, user_frame
+from .array_methods import ArrayMethods
 
 if TYPE_CHECKING:
     from ..ops.shapes import Axes
@@ -40,7 +41,7 @@ def _augmented(symbol: str, operator: str) -> Callable[[Any, Any], Tensor]:
     return method
 
 
-class Methods(Conversions):
+class Methods(ArrayMethods):
     """A base of Tensor."""
 
     __slots__ = ()
@@ -108,13 +109,15 @@ class Methods(Conversions):
     def __setitem__(self, key: object, value: object) -> None:
         raise TypeError(
             "A tensor cannot be written into, since its graph would no longer describe it. "
-            "Build a new one with tm.where(mask, new, old) or tm.stack(parts)."
+            "Write t = t.at[index].set(v) or .add(v), or use tm.where or tm.stack."
         )
 
     __iadd__ = _augmented("+", "__add__")
     __isub__ = _augmented("-", "__sub__")
     __imul__ = _augmented("*", "__mul__")
     __itruediv__ = _augmented("/", "__truediv__")
+    __ifloordiv__ = _augmented("//", "__floordiv__")
+    __imod__ = _augmented("%", "__mod__")
     __ipow__ = _augmented("**", "__pow__")
     __imatmul__ = _augmented("@", "__matmul__")
     __iand__, __ior__ = __and__, __or__
@@ -319,6 +322,12 @@ class Methods(Conversions):
 
     def transpose(self, *axes: Any) -> Tensor:
         """The axes in the order given, as a tuple or separately, or else reversed."""
+        if self.ndim == len(axes) == 2 and axes in ((0, 1), (-2, -1), (0, -1), (-2, 1)):
+            warnings.warn(
+                f"transpose{axes} lists the axes in their new order, as in NumPy, so it leaves a "
+                f"matrix as it is. To exchange them, as PyTorch does, use swapaxes{axes} or t.T.",
+                stacklevel=user_frame()[1],
+            )
         as_one = len(axes) == 1 and not isinstance(axes[0], int)
         return ops.transpose(self, axes[0] if as_one else axes or None)
 

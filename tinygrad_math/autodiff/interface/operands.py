@@ -17,8 +17,8 @@ def as_operands(operands: tuple[TensorLike, ...]) -> tuple[Tensor, ...]:
     if len(operands) == 2:  # by far the commonest case: a float tensor and a Python number
         a, b = operands
         number, x = (a, b) if type(a) in _NUMBERS else (b, a)
-        if type(number) in _NUMBERS and type(x) is Tensor and x._data.dtype.kind == "f":
-            constant = _constant(number, x._data.dtype)
+        if type(number) in _NUMBERS and type(x) is Tensor and x._value.dtype.kind == "f":
+            constant = _constant(number, x._value.dtype)
             return (x, constant) if x is a else (constant, x)
     if all(isinstance(x, Tensor) and not x._weak for x in operands):
         return operands

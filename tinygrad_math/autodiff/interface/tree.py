@@ -63,6 +63,8 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
 
 def is_plain(value: Any) -> bool:
     """Whether the value is immutable throughout, so that an equal one can take its place."""
+    if type(value) is frozenset:
+        return all(type(x) is str for x in value)
     return all(map(is_plain, value)) if type(value) is tuple else isinstance(value, PLAIN)
 
 
@@ -81,4 +83,4 @@ def same(a: Any, b: Any, objects: Callable[[Any, Any], bool] | None = None) -> b
         return same(list(a.items()), list(b.items()), objects)
     if isinstance(a, float):
         return repr(a) == repr(b)
-    return bool(a == b if isinstance(a, (*PLAIN, slice)) else objects and objects(a, b))
+    return bool(a == b if is_plain(a) or type(a) is slice else objects and objects(a, b))

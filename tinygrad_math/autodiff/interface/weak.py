@@ -2,29 +2,58 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from ..mode import MODE
+from .. import ops
+from ..mode import MODE, PACKAGE
 from ..tensor import Tensor, tick
 from .dispatch import array_function
-from .tree import is_data, leaves_of
+from .tree import leaves_of
+
+
+def user_asks() -> bool:
+    """Whether it is code outside this package that led to the caller of this function."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") == "abc":
+        frame = frame.f_back
+    return not frame.f_code.co_filename.startswith(PACKAGE)
 
 
 class Weak(Tensor):
     """Stands for a Python number or list while a tape records, so that it can vary between replays.
 
     Like what it stands for, it never widens a float tensor, and arithmetic among numbers gives
-    another number.
+    another number. To the user's `isinstance`, it is that number.
     """
 
     __slots__ = ()
     _weak = True
 
     def _read(self, how: str) -> Any:
-        return super()._read(f"{how}, where the tensor stands for a number or a list,")
+        return super()._read(
+            f"{how}, which stands for a {'list' if self.ndim else 'float'} argument,"
+        )
+
+    def _stands_for(self) -> Any:
+        return self.args.get("type", lambda x: x)(self._value.tolist())  # as for np.float32
+
+    def original(self, how: str) -> Any:
+        """What it stands for. The tape is told that Python has seen it."""
+        Tensor._read(self, how)
+        return self._stands_for()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._stands_for() if user_asks() else self)
+
+    def __hash__(self) -> int:
+        if type(self) is Weak and not self.ndim and user_asks():
+            return hash(self._read("Hashing").item())
+        return id(self) >> 4
 
     def __str__(self) -> str:
         return str(self.tolist())
@@ -43,16 +72,16 @@ class Weak(Tensor):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(list if self.ndim else float, name):
             raise AttributeError(f"A tensor has no attribute {name!r}.")
-        if name in ("append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse"):
-            raise AttributeError(
-                f"A list of numbers reaches a compiled function as a tensor, which has no {name}. "
-                "Return the values, and change the list outside."
-            )
         return getattr(self.tolist(), name)
 
 
+def unwrapped(value: Any) -> Any:
+    """The number or list that a weak tensor stands for, unseen by the tape, or else `value`."""
+    return value._stands_for() if isinstance(value, Weak) else value
+
+
 def _weakened(result: Any, operands: Iterable[Any]) -> Any:
-    firm = any(isinstance(x, Tensor | np.ndarray) and type(x) is not Weak for x in operands)
+    firm = any(isinstance(x, Tensor | np.ndarray) and not isinstance(x, Weak) for x in operands)
     if type(result) is Tensor and not firm:
         result.__class__ = Weak
     return result
@@ -69,6 +98,24 @@ def _staying_weak(method: Callable[..., Any], *, counts: bool) -> Callable[..., 
     return weak_method
 
 
+def _refuse_zero() -> str:
+    raise ZeroDivisionError("float division by zero")
+
+
+def _dividing(method: Callable[..., Any], *, reflected: bool) -> Callable[..., Any]:
+    """Python's floats raise where a tensor gives inf."""
+
+    def divide(self: Weak, other: Any) -> Any:
+        kinds = {type(unwrapped(x)) for x in (self, other)}
+        if kinds <= {float, int, bool} and user_asks():
+            divisor = self if reflected else other
+            if isinstance(divisor, Weak) or not divisor:
+                ops.effects.require(Tensor(divisor) != 0, _refuse_zero)
+        return method(self, other)
+
+    return divide
+
+
 def _on_the_number(name: str) -> Callable[..., Any]:
     """What numbers can do and tensors cannot is done on the value, which the tape is told of."""
 
@@ -78,12 +125,15 @@ def _on_the_number(name: str) -> Callable[..., Any]:
     return method
 
 
-_BINARY = ("add", "sub", "mul", "truediv", "pow", "matmul", "and", "or")
+_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
 _OTHERS = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem")
 for _name in (*(side + x for side in ("", "r", "i") for x in _BINARY), *_OTHERS, "array_ufunc"):
     _method, _counts = getattr(Tensor, f"__{_name}__"), _name.endswith(("add", "sub", "neg"))
     setattr(Weak, f"__{_name}__", _staying_weak(_method, counts=_counts))
-for _name in ("floordiv", "rfloordiv", "mod", "rmod", "divmod", "round", "trunc"):
+for _side in ("", "r", "i"):
+    for _name in (f"__{_side}{x}__" for x in ("truediv", "floordiv", "mod")):
+        setattr(Weak, _name, _dividing(getattr(Weak, _name), reflected=_side == "r"))
+for _name in ("divmod", "round", "trunc"):
     setattr(Weak, f"__{_name}__", _on_the_number(f"__{_name}__"))
 
 
@@ -91,19 +141,9 @@ def is_number(value: Any) -> bool:
     return isinstance(value, float | np.floating)
 
 
-def as_input(argument: Any) -> Tensor | None:
-    """The tensor that stands for an argument of a recorded function, or None if it is static."""
-    if isinstance(argument, Tensor):
-        return argument
-    if is_number(argument) or (isinstance(argument, list) and argument):
-        return Weak(argument)
-    static = isinstance(argument, np.generic | list | type) or not is_data(argument)
-    return None if static else Tensor(argument)
-
-
 def as_number(tensor: Tensor) -> Any:
     """A 0-d float tensor for use in formulas: a Python number, or under a tape its stand-in."""
-    return Weak(tensor) if MODE.get().tapes else float(tensor._data)
+    return Weak(tensor) if MODE.get().tapes else float(tensor._value)
 
 
 def set_number(tensor: Tensor, number: Any) -> None:
@@ -111,4 +151,4 @@ def set_number(tensor: Tensor, number: Any) -> None:
     if isinstance(number, Tensor):
         tensor.data = number
     else:
-        tensor._data, tensor._stamp = tensor.dtype.type(number), tick()
+        tensor._value, tensor._stamp = tensor.dtype.type(number), tick()

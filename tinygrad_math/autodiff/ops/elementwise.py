@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..interface.operands import as_operands
 from ..op import Op, Rule
-from ..sparse import only_where
+from ..sparse import ALL, NONE, Masked, only_where
 from ..tensor import Tensor, TensorLike, as_tensor
 from . import special
 from .registry import compute, primitive, spelled
@@ -72,7 +73,7 @@ def _same(g: Any, *_: Any, **__: Any) -> Any:
 
 def _zero(g: Any, *_: Any) -> Any:
     zeros = np.zeros(g.shape, g.dtype)
-    return Tensor(zeros) if isinstance(g, Tensor) else zeros
+    return Masked(Tensor(zeros) if isinstance(g, Tensor) else zeros, NONE, ALL)
 
 
 def _floating(x: Any) -> Any:
@@ -81,8 +82,10 @@ def _floating(x: Any) -> Any:
 
 # Arithmetic
 
-add = _op("add", operator.add, _same, _same, c="{0} + {1}", onnx="Add")
-subtract = _op("subtract", operator.sub, _same, lambda g, out, a, b: -g, c="{0} - {1}", onnx="Sub")
+add = _op("add", operator.add, _same, _same, c="{0} + {1}", onnx="Add", linear=True)
+subtract = _op(
+    "subtract", operator.sub, _same, lambda g, out, a, b: -g, c="{0} - {1}", onnx="Sub", linear=True
+)
 multiply = _op(
     "multiply",
     operator.mul,
@@ -98,10 +101,13 @@ divide = _op(
     lambda g, out, a, b: -(g / b) * out,
     c="{0} / {1}",
     onnx="Div",
+    steep=True,
 )
-negative = _op("negative", operator.neg, lambda g, out, x: -g, c="-{0}", onnx="Neg")
+negative = _op("negative", operator.neg, lambda g, out, x: -g, c="-{0}", onnx="Neg", linear=True)
 square = _op("square", lambda x: x * x, lambda g, out, x: g * (2 * x), c="{0} * {0}")
-sqrt = _op("sqrt", np.sqrt, lambda g, out, x: g / (2 * out), c="sqrt{f}({0})", onnx="Sqrt")
+sqrt = _op(
+    "sqrt", np.sqrt, lambda g, out, x: g / (2 * out), c="sqrt{f}({0})", onnx="Sqrt", steep=True
+)
 abs = _op(
     "abs",
     np.abs,
@@ -128,17 +134,26 @@ def _exponent_rule(g: Any, out: Any, a: Any, b: Any) -> Any:
     return g * out * np.log(np.where(a == 0, 1, a).astype(out.dtype))
 
 
-fixed_power = _op("pow", lambda x, exponent: x**exponent, _fixed_power_rule, ufunc=None)
+fixed_power = _op("pow", lambda x, exponent: x**exponent, _fixed_power_rule, ufunc=None, steep=True)
 variable_power = _op(
-    "power", np.power, _base_rule, _exponent_rule, c={"float": "pow{f}({0}, {1})"}, onnx="Pow"
+    "power",
+    np.power,
+    _base_rule,
+    _exponent_rule,
+    c={"float": "pow{f}({0}, {1})"},
+    onnx="Pow",
+    steep=True,
 )
 
 
 @spelled(np.power)
 def power(base: TensorLike, exponent: TensorLike) -> Tensor:
     """base ** exponent."""
-    if isinstance(exponent, np.number):
-        exponent = exponent.item()
+    if isinstance(exponent, int | np.number):
+        base = as_tensor(base)
+        if base.dtype.kind == "b" or (base.dtype.kind != "f" and isinstance(exponent, np.number)):
+            return variable_power(base, exponent)  # which widens the base, as NumPy does
+        exponent = exponent.item() if isinstance(exponent, np.number) else exponent
     if type(exponent) is int and exponent == 2:
         return square(base)
     if type(exponent) in (int, float):
@@ -171,16 +186,20 @@ def _arcsinh_in_logs(x: Tensor) -> Tensor:
     return sign(x) * where(size < 1, near, log(size) + log1p(sqrt(1 + size**-2)))
 
 
-exp = _op("exp", np.exp, lambda g, out, x: g * out, c="exp_{bits}({0})", onnx="Exp")
-expm1 = _op("expm1", np.expm1, lambda g, out, x: g * np.exp(x), c="expm1_{bits}({0})")
-log = _op("log", np.log, lambda g, out, x: g / x, c="log_{bits}({0})", onnx="Log")
-log1p = _op("log1p", np.log1p, lambda g, out, x: g / (1 + x), c="log1p_{bits}({0})")
+exp = _op("exp", np.exp, lambda g, out, x: g * out, c="exp_{bits}({0})", onnx="Exp", steep=True)
+expm1 = _op("expm1", np.expm1, lambda g, out, x: g * np.exp(x), c="expm1_{bits}({0})", steep=True)
+log = _op("log", np.log, lambda g, out, x: g / x, c="log_{bits}({0})", onnx="Log", steep=True)
+log1p = _op("log1p", np.log1p, lambda g, out, x: g / (1 + x), c="log1p_{bits}({0})", steep=True)
 sin = _op("sin", np.sin, lambda g, out, x: g * np.cos(x), c="sin{f}({0})", onnx="Sin")
 cos = _op("cos", np.cos, lambda g, out, x: -g * np.sin(x), c="cos{f}({0})", onnx="Cos")
 tan = _op("tan", np.tan, lambda g, out, x: g * (1 + out * out), c="tan{f}({0})", onnx="Tan")
 arctan = _op("arctan", np.arctan, lambda g, out, x: g / (1 + x * x), c="atan{f}({0})", onnx="Atan")
-sinh = _op("sinh", np.sinh, lambda g, out, x: g * np.cosh(x), c="sinh{f}({0})", onnx="Sinh")
-cosh = _op("cosh", np.cosh, lambda g, out, x: g * np.sinh(x), c="cosh{f}({0})", onnx="Cosh")
+sinh = _op(
+    "sinh", np.sinh, lambda g, out, x: g * np.cosh(x), c="sinh{f}({0})", onnx="Sinh", steep=True
+)
+cosh = _op(
+    "cosh", np.cosh, lambda g, out, x: g * np.sinh(x), c="cosh{f}({0})", onnx="Cosh", steep=True
+)
 tanh = _op("tanh", np.tanh, lambda g, out, x: g * (1 - out**2), c="tanh_{bits}({0})", onnx="Tanh")
 arcsinh = _op(
     "arcsinh",
@@ -256,10 +275,19 @@ select = _op(
     "where",
     np.where,
     None,
-    lambda g, out, condition, a, b: only_where(condition, g),
-    lambda g, out, condition, a, b: only_where(~condition, g),
+    lambda g, out, condition, a, b: only_where(condition, g, firm=condition),
+    lambda g, out, condition, a, b: only_where(otherwise := ~condition, g, firm=otherwise),
     c="{0} ? {1} : {2}",
 )
+piecewise = _op(
+    "piecewise",
+    np.where,
+    None,
+    lambda g, out, condition, a, b: only_where(condition, g),
+    lambda g, out, condition, a, b: only_where(~condition, g),
+    expansion=select,
+)
+"""`where` for layers and losses, which discard no missing data. Its masks are not firm."""
 _clip = _op(
     "clip",
     _clipped,
@@ -287,6 +315,9 @@ def clip(
 ) -> Tensor:
     """`a` held within the bounds, either of which may be None. The slope at a bound is 1."""
     a = as_tensor(a)
+    if a.dtype.kind != "f":  # a bound may widen it, and with it the bound that is missing
+        bounds = [bound for bound in (a_min, a_max, min, max) if bound is not None]
+        a = astype(a, np.result_type(*(x.dtype for x in as_operands((a, *bounds)))), copy=False)
     kind = a.dtype.kind
     widest = (np.iinfo(a.dtype).min, np.iinfo(a.dtype).max) if kind in "iu" else (-np.inf, np.inf)
     low = next(bound for bound in (a_min, min, widest[0]) if bound is not None)
@@ -296,9 +327,9 @@ def clip(
 
 # Copies
 
-copy = spelled(np.positive)(_op("copy", lambda x: x.copy(), _same))
+copy = spelled(np.positive)(_op("copy", lambda x: x.copy(), _same, linear=True))
 detach = _op("detach", lambda x: x.copy())
-cast = _op("astype", lambda x, dtype: x.astype(dtype), _same, c="{0}")
+cast = _op("astype", lambda x, dtype: x.astype(dtype), _same, c="{0}", linear=True)
 COPIES = (copy, detach, cast)
 
 
@@ -313,7 +344,7 @@ def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
     With copy=False, a leaf that has the dtype already is returned itself.
     """
     tensor, wanted = as_tensor(x), np.dtype(dtype)
-    if tensor._data.dtype == wanted and not tensor._weak:
+    if tensor._value.dtype == wanted and not tensor._weak:
         return snapshot(tensor) if copy and tensor is x else tensor
     if wanted.kind not in "biuf":
         raise TypeError(f"A tensor holds real numbers or booleans, not {wanted.name}.")

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..interface.arrays import Shape
-from ..sparse import Scattered
+from ..mode import MODE
+from ..sparse import ALL, Mask, Scattered
 from ..tensor import Tensor
+from .effects import TRACING
 from .registry import compute, primitive
+from .shapes import counted
 
 Key: TypeAlias = tuple[Any, ...]
 
@@ -23,10 +27,26 @@ def _filled(key: Key, arrays: Iterator[Any]) -> Key:
     return tuple(next(arrays) if part == ARRAY else part for part in key)
 
 
+def _forgiving(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """An index that is traced may be out of range, in a branch that will not be taken."""
+
+    def forgiving(*inputs: Any, **args: Any) -> Any:
+        try:
+            return forward(*inputs, **args)
+        except IndexError:
+            if not TRACING.get():
+                raise
+            return forward(*[0 * x if x.dtype.kind in "iu" else x for x in inputs], **args)
+
+    return forgiving
+
+
+@_forgiving
 def _take(x: Any, *arrays: Any, key: Key) -> Any:
     return x[_filled(key, iter(arrays)) if arrays else key].copy()
 
 
+@_forgiving
 def _scatter(*inputs: Any, keys: Sequence[Key], shape: Shape) -> Any:
     pieces, arrays = inputs[: len(keys)], iter(inputs[len(keys) :])
     out = np.zeros(shape, pieces[0].dtype)
@@ -40,15 +60,18 @@ def _scatter(*inputs: Any, keys: Sequence[Key], shape: Shape) -> Any:
 
 def _gather(g: Any, out: Any, *inputs: Any, keys: Sequence[Key], shape: Shape) -> list[Any]:
     arrays = iter(inputs[len(keys) :])
-    return [g[_filled(key, arrays)] for key in keys] + [None] * (len(inputs) - len(keys))
+    pieces = [compute(take, g, *islice(arrays, key.count(ARRAY)), key=key) for key in keys]
+    return pieces + [None] * (len(inputs) - len(keys))
 
 
 take = primitive(
     "index",
     _take,
     lambda g, out, x, *arrays, key: [Scattered(g, key, arrays, x.shape), *[None] * len(arrays)],
+    linear=True,
+    usage=lambda used, x, *arrays, key: [used],  # which `Scattered` puts in its place
 )
-scatter = primitive("scatter", _scatter, _gather)
+scatter = primitive("scatter", _scatter, _gather, linear=True)
 
 
 def assemble(pieces: Sequence[tuple[Any, Key, Any]], shape: Shape) -> Any:
@@ -57,8 +80,30 @@ def assemble(pieces: Sequence[tuple[Any, Key, Any]], shape: Shape) -> Any:
     return compute(scatter, *values, *(x for some in arrays for x in some), keys=keys, shape=shape)
 
 
+def coverage(pieces: Sequence[tuple[Any, Key, Any]], used: Sequence[Mask], shape: Shape) -> Mask:
+    """The mask of the places that the `used` elements of the pieces go to."""
+    taped = MODE.get().tapes and any(arrays for _, _, arrays in pieces)
+    if taped or any(mask is not ALL for mask in used):
+        pairs = zip(pieces, used, strict=True)
+        counts = [(counted(mask, x.shape), key, arrays) for (x, key, arrays), mask in pairs]
+        return assemble(counts, shape) != 0
+    whole = 0  # leading axes that every key takes whole, such as the batch, need no length
+    while all(key[whole : whole + 1] == (slice(None),) for _, key, _ in pieces):
+        whole += 1
+    mask = np.zeros((1,) * whole + shape[whole:], bool)
+    for _, key, arrays in pieces:
+        mask[_filled(key, map(np.asarray, arrays)) if arrays else key] = True
+    return mask
+
+
 def getitem(x: Tensor, key: Any) -> Tensor:
     """x[key], as in NumPy."""
+    static, arrays = parsed(key)
+    return take(x, *arrays, key=static)
+
+
+def parsed(key: Any) -> tuple[Key, list[Tensor]]:
+    """An index as a static key, and the arrays that fill it."""
     static: list[Any] = []
     arrays = []
     for part in key if isinstance(key, tuple) else (key,):
@@ -72,7 +117,7 @@ def getitem(x: Tensor, key: Any) -> Tensor:
         else:
             static.append(ARRAY)
             arrays.append(_index_array(part))
-    return take(x, *arrays, key=tuple(static))
+    return tuple(static), arrays
 
 
 def _index_array(part: Any) -> Tensor:

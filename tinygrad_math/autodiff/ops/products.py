@@ -11,6 +11,7 @@ import numpy as np
 
 from ..interface.arrays import Shape, add_up
 from ..interface.operands import as_operands
+from ..sparse import Mask, any_to
 from ..tensor import Tensor, TensorLike
 from .elementwise import broadcast_shape, multiply
 from .registry import composite, primitive, spelled
@@ -68,6 +69,22 @@ def _bias_rule(g: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
     return _rows(g).sum(0) if isinstance(g, Tensor) else add_up(_rows(g), (0,))
 
 
+def _matmul_usage(used: Mask, a: Tensor, b: Tensor) -> list[Mask]:
+    """The rows of a and the columns of b."""
+    if b.ndim == 1:
+        used = used.reshape((*used.shape, 1))
+    if a.ndim == 1:
+        used = used.reshape((*used.shape[:-1], 1, used.shape[-1]))
+    rows = (*a.shape[:-1], 1)
+    columns = (*b.shape[:-2], 1, b.shape[-1]) if b.ndim > 1 else ()
+    return [any_to(used, rows), any_to(used, columns)]
+
+
+def _linear_usage(used: Mask, x: Tensor, weight: Tensor, *bias: Tensor) -> list[Mask]:
+    units = any_to(used, weight.shape[:1])
+    return [any_to(used, (*x.shape[:-1], 1)), units.reshape((units.size, 1)), units]
+
+
 def _matmul_shape(a: Shape, b: Shape) -> Shape:
     if not (a and b and a[-1] == b[-2:][0]):
         raise ValueError(
@@ -78,7 +95,13 @@ def _matmul_shape(a: Shape, b: Shape) -> Shape:
 
 
 matmul = primitive(
-    "matmul", np.matmul, [_left_rule, _right_rule], shape=_matmul_shape, onnx="MatMul"
+    "matmul",
+    np.matmul,
+    [_left_rule, _right_rule],
+    shape=_matmul_shape,
+    onnx="MatMul",
+    product=True,
+    usage=_matmul_usage,
 )
 
 linear = composite(
@@ -89,14 +112,21 @@ linear = composite(
         lambda g, out, x, weight, *bias: _product(_rows(g).T, _rows(x)),
         _bias_rule,
     ],
+    product=True,
+    usage=_linear_usage,
 )
 """x Wᵀ + b as one node, for a matrix W and an optional vector b."""
+
+
+def _factors(*operands: TensorLike) -> tuple[Tensor, ...]:
+    """To NumPy's products a Python int is an int64, which widens a smaller integer."""
+    return as_operands(tuple(np.array(x)[()] if type(x) is int else x for x in operands))
 
 
 @spelled(np.dot)
 def dot(a: TensorLike, b: TensorLike) -> Tensor:
     """The sum over the last axis of `a` and the last but one of `b`, as `np.dot`."""
-    a, b = as_operands((a, b))
+    a, b = _factors(a, b)
     if not a.ndim or not b.ndim:
         return multiply(a, b)
     if b.ndim <= 2:
@@ -107,7 +137,7 @@ def dot(a: TensorLike, b: TensorLike) -> Tensor:
 @spelled(np.outer)
 def outer(a: TensorLike, b: TensorLike) -> Tensor:
     """The matrix aᵢ bⱼ of the flattened operands."""
-    left, right = as_operands((a, b))
+    left, right = _factors(a, b)
     return left.reshape((left.size, 1)) * right.reshape((1, right.size))
 
 
@@ -117,7 +147,7 @@ def einsum(subscripts: str, *operands: TensorLike, optimize: object = False) -> 
 
     `optimize` is accepted for NumPy's sake, and changes nothing.
     """
-    tensors = as_operands(operands)
+    tensors = _factors(*operands)
     labels, result = _parse(subscripts, tensors)
     sizes: dict[str, int] = {}
     for names, x in zip(labels, tensors, strict=True):

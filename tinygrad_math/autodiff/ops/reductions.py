@@ -9,10 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ..interface.arrays import Shape, add_up
+from .. import ops
+from ..interface.arrays import Shape, add_up, is_long_sum
 from ..interface.operands import as_float
 from ..op import Op
-from ..sparse import only_where
+from ..sparse import Mask, any_to, only_where
 from ..tensor import Tensor, TensorLike, as_tensor
 from .elementwise import astype, divide, square, where
 from .registry import composite, compute, primitive, spelled
@@ -58,6 +59,20 @@ def _sum_rule(g: Any, out: Any, x: Any, axis: Shape, keepdims: bool) -> Any:
     return compute(broadcast, _kept(g, x, axis), shape=x.shape)
 
 
+def _reduced_usage(used: Mask, x: Any, axis: Shape, keepdims: bool) -> list[Mask]:
+    """Each element of a reduction uses all that it combines."""
+    lengths = iter(used.shape)
+    kept = (
+        used.shape if keepdims else tuple(1 if i in axis else next(lengths) for i in range(x.ndim))
+    )
+    return [shaped(used, kept)]
+
+
+def _row_usage(used: Mask, x: Any, axis: Shape) -> list[Mask]:
+    """Each element of a softmax uses its whole row."""
+    return [any_to(used, kept_shape(x.shape, axis))]
+
+
 def _extreme(name: str, ufunc: np.ufunc, beaten: np.ufunc) -> Op:
     """max or min. Ties share the gradient evenly."""
 
@@ -66,16 +81,18 @@ def _extreme(name: str, ufunc: np.ufunc, beaten: np.ufunc) -> Op:
         ties = compute(total, winners.astype(g.dtype), axis=axis, keepdims=keepdims)
         return only_where(winners, _sum_rule(g / ties, out, x, axis, keepdims))
 
-    return primitive(name, ufunc.reduce, [rule])
+    return primitive(name, ufunc.reduce, [rule], usage=_reduced_usage)
 
 
-total = primitive("sum", add_up, [_sum_rule])
+total = primitive("sum", add_up, [_sum_rule], linear=True, usage=_reduced_usage)
 largest = _extreme("max", np.maximum, np.less)
 smallest = _extreme("min", np.minimum, np.greater)
-_mean = composite(
+average = composite(
     "mean",
     lambda x, axis, keepdims: compute(total, x, axis=axis, keepdims=keepdims) / _count(x, axis),
     [lambda g, out, x, axis, keepdims: _sum_rule(g / _count(x, axis), out, x, axis, keepdims)],
+    linear=True,
+    usage=_reduced_usage,
 )
 first_largest = primitive("argmax", np.argmax, None)
 first_smallest = primitive("argmin", np.argmin, None)
@@ -106,7 +123,7 @@ def mean(
     a = as_float(_typed(a, dtype))
     if a.dtype == np.float16:  # the sum could overflow
         return mean(a, axis, np.float32, keepdims=keepdims).astype(a.dtype)
-    return _reduce(_mean, a, axis, keepdims)
+    return _reduce(average, a, axis, keepdims)
 
 
 @spelled(np.max, np.amax)
@@ -166,10 +183,16 @@ def prod(
 
 def _cumsum_rule(g: Any, out: Any, x: Any, axis: int) -> Any:
     backwards = (slice(None),) * axis + (slice(None, None, -1),)
-    return g[backwards].cumsum(axis)[backwards]
+    return compute(running_total, g[backwards], axis=axis)[backwards]
 
 
-running_total = primitive("cumsum", np.cumsum, [_cumsum_rule])
+def _running_total(x: Any, axis: int) -> Any:
+    if is_long_sum(x, (axis,)):
+        return x.cumsum(axis, np.float64).astype(x.dtype)
+    return x.cumsum(axis)
+
+
+running_total = primitive("cumsum", _running_total, [_cumsum_rule], linear=True)
 
 
 @spelled(np.cumsum)
@@ -198,11 +221,12 @@ def _euclidean(x: Any, axis: Shape, keepdims: bool) -> Any:
     return np.sqrt(compute(total, x * x, axis=axis, keepdims=keepdims)) / scale
 
 
-_direction = composite(
+_direction: Op = composite(
     "direction",
     lambda x, length: x / np.where(length == 0, 1, length),
     divide.gradients,
     elementwise=True,
+    steep=True,
 )
 _length = composite(
     "norm",
@@ -212,6 +236,7 @@ _length = composite(
             _kept(g, x, axis) * compute(_direction, x, _kept(out, x, axis))
         )
     ],
+    usage=_reduced_usage,
 )
 
 
@@ -219,7 +244,7 @@ _length = composite(
 def norm(
     x: TensorLike, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
-    """A vector's p-norm, or a matrix's Frobenius, ±1 or ±∞ norm, as `np.linalg.norm`."""
+    """A vector's p-norm, or a matrix's "fro", "nuc", ±1, ±2 or ±∞ norm, as `np.linalg.norm`."""
     x = as_float(x)
     if x.dtype == np.float16:
         return norm(x.astype(np.float32), ord, axis, keepdims).astype(x.dtype)
@@ -229,10 +254,16 @@ def norm(
     if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
         sums = sum(abs(x), axes[0] if ord in (1, -1) else axes[1], keepdims=True)
         return (max if ord in (1, np.inf) else min)(sums, axes, keepdims=keepdims)
+    if len(axes) == 2 and ord in (2, -2, "nuc"):
+        others = [i for i in range(x.ndim) if i not in axes]
+        values = ops.spectra.singular_values(transpose(x, [*others, *axes]))
+        values = values * (values > 0)  # for the slope 0 at 0
+        size = min(values, -1) if ord == -2 else sum(values[..., : 1 if ord == 2 else None], -1)
+        return reshape(size, kept_shape(x.shape, axes)) if keepdims else size
     if len(axes) != 1 or isinstance(ord, str):
-        raise (NotImplementedError if ord in (2, -2, "nuc") else ValueError)(
+        raise ValueError(
             f"norm: ord={ord!r} is not available over {len(axes)} axes. Give one axis for a "
-            "p-norm, or two with ord None, 'fro', ±1 or ±inf."
+            "p-norm, or two with ord None, 'fro', 'nuc', ±1, ±2 or ±inf."
         )
     if math.isinf(ord):
         return (max if ord > 0 else min)(abs(x), axes, keepdims=keepdims)
@@ -241,7 +272,7 @@ def norm(
     if ord == 1 or not x.size:
         return sum(abs(x), axes, keepdims=keepdims)
     # ‖x‖ = c‖x/c‖ for any constant c > 0, and this one keeps the powers in range.
-    size = abs(x)
+    size = where(x == 0, 0, abs(x)) if ord < 1 else abs(x)  # the power is steep at 0
     top = (max if ord > 0 else min)(size.detach(), axes, keepdims=keepdims)
     unit = where((top > 0) & (top < np.inf), top, 1)
     powers = sum((size / _kept(unit, x, axes)) ** ord, axes, keepdims=keepdims)
@@ -314,16 +345,20 @@ _softmax = composite(
     "softmax",
     _normalised,
     [lambda g, out, x, axis: out * (g - compute(total, g * out, axis=axis, keepdims=True))],
+    usage=_row_usage,
 )
 _log_softmax = composite(
     "log_softmax",
     _log_normalised,
     [lambda g, out, x, axis: g - np.exp(out) * compute(total, g, axis=axis, keepdims=True)],
+    usage=_row_usage,
 )
 _logsumexp = composite(
     "logsumexp",
     _log_sum_exp,
     [lambda g, out, x, axis, keepdims: _kept(g, x, axis) * compute(_softmax, x, axis=axis)],
+    steep=True,  # at a row of −∞, which masked logits can be
+    usage=_reduced_usage,
 )
 
 

@@ -15,7 +15,7 @@ from ..interface.operands import as_operands
 from ..interface.tree import leaves_of
 from ..tensor import Tensor, TensorLike, as_tensor
 from .elementwise import snapshot
-from .registry import primitive, spelled
+from .registry import compute, primitive, spelled
 
 __all__ = [
     "broadcast_to",
@@ -54,6 +54,12 @@ def sum_to(x: Any, shape: Shape) -> Any:
     return shaped(x.sum(axes) if isinstance(x, Tensor) else add_up(x, axes), shape)
 
 
+def counted(mask: Any, shape: Shape) -> Any:
+    """A mask as ones and zeros in `shape`, for a linear rule to add up."""
+    ones = mask.astype(np.float32)
+    return ones if ones.shape == shape else compute(broadcast, ones, shape=shape)
+
+
 def _split(g: Any, out: Any, *parts: Any, axis: int) -> list[Any]:
     ends = itertools.pairwise(itertools.accumulate((x.shape[axis] for x in parts), initial=0))
     return [g[(slice(None),) * axis + (slice(start, end),)] for start, end in ends]
@@ -63,15 +69,23 @@ reshaped = primitive(
     "reshape",
     lambda x, shape: x.copy().reshape(shape),
     [lambda g, out, x, shape: g.reshape(x.shape)],
+    linear=True,
 )
 transposed = primitive(
     "transpose",
     lambda x, axes: x.transpose(axes).copy(),
     [lambda g, out, x, axes: g.transpose([axes.index(i) for i in range(len(axes))])],
+    linear=True,
 )
-broadcast = primitive("broadcast_to", _spread, [lambda g, out, x, shape: sum_to(g, x.shape)])
+broadcast = primitive(
+    "broadcast_to", _spread, [lambda g, out, x, shape: sum_to(g, x.shape)], linear=True
+)
 concatenated = primitive(
-    "concatenate", lambda *parts, axis: np.concatenate(parts, axis), _split, onnx="Concat"
+    "concatenate",
+    lambda *parts, axis: np.concatenate(parts, axis),
+    _split,
+    onnx="Concat",
+    linear=True,
 )
 
 
@@ -122,14 +136,14 @@ def squeeze(a: TensorLike, axis: Axes = None) -> Tensor:
     """`a` without the given axes of length 1, or without all of them."""
     a = as_tensor(a)
     axes = None if axis is None else normalize_axis_tuple(axis, a.ndim)
-    return reshape(a, np.squeeze(a._data, axes).shape)
+    return reshape(a, np.squeeze(a._value, axes).shape)
 
 
 @spelled(np.expand_dims)
 def expand_dims(a: TensorLike, axis: int | Sequence[int]) -> Tensor:
     """`a` with new axes of length 1."""
     a = as_tensor(a)
-    return reshape(a, np.expand_dims(a._data, axis).shape)
+    return reshape(a, np.expand_dims(a._value, axis).shape)
 
 
 @spelled(np.broadcast_to)
@@ -142,8 +156,13 @@ def _holds_tensors(x: TensorLike) -> bool:
     return isinstance(x, list | tuple) and any(isinstance(y, Tensor) for y in leaves_of(x))
 
 
+def operands(*given: TensorLike) -> tuple[Tensor, ...]:
+    """`as_operands`, for a function that also takes lists of tensors."""
+    return as_operands(tuple(stack(x) if _holds_tensors(x) else x for x in given))
+
+
 def _parts(name: str, arrays: Iterable[TensorLike]) -> Sequence[Tensor]:
-    if parts := as_operands(tuple(stack(x) if _holds_tensors(x) else x for x in arrays)):
+    if parts := operands(*arrays):
         return parts
     raise ValueError(f"{name} needs at least one tensor.")
 

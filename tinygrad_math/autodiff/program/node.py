@@ -62,6 +62,7 @@ class State:
     grad: Node | None = None  # what it read, unless that was None
     sets_grad: bool = False
     new_grad: Node | None = None
+    in_place: bool = False  # whether the new value went into the array that it had
 
     def nodes(self) -> list[Node]:
         return [x for x in (self.value, self.new_value, self.grad, self.new_grad) if x]

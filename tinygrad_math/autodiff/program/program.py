@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..interface.stand_ins import as_input
 from ..interface.tree import flatten, is_plain, leaves_of, mapped, same
-from ..interface.weak import as_input
 from ..mode import MODE, using
 from ..op import Op
 from ..ops.bundles import output

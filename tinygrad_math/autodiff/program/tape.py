@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..interface.stand_ins import as_input
 from ..interface.tree import leaves_of, mapped
-from ..interface.weak import as_input
 from ..mode import MODE, SCOPE, Observer, Scope, observing, user_line, using
 from ..op import Op
 from ..ops import elementwise
@@ -68,6 +68,7 @@ class Tape(Observer):
         self.current: dict[Tensor, Node] = {}  # the node that holds each tensor's present value
         self.arguments: set[Tensor] = set()
         self.state: dict[Tensor, State] = {}
+        self.arrays: dict[Tensor, Any] = {}  # those that the state had
         self.escapes: list[str] = []
         self.calls: list[Call] = []
         self.grad = MODE.get().grad
@@ -107,6 +108,7 @@ class Tape(Observer):
         state.new_needs_grad = tensor._needs_grad
         if self.current[tensor] is not state.value:
             state.new_value = self.current[tensor]
+            state.in_place = tensor._value is self.arrays[tensor]
         if state.sets_grad or state.reads_grad:
             grad = None if tensor._grad is None else self.node(tensor._grad)
             state.sets_grad = grad is not state.grad or not state.reads_grad
@@ -115,7 +117,7 @@ class Tape(Observer):
     def node(self, tensor: Tensor) -> Node:
         """The tensor's node. One that the tape has not seen being made is state."""
         if tensor not in self.current:
-            needs_grad = tensor._needs_grad
+            needs_grad, self.arrays[tensor] = tensor._needs_grad, tensor._value
             self.state[tensor] = State(tensor, self._add(tensor), needs_grad, needs_grad)
         return self.current[tensor]
 
@@ -130,11 +132,11 @@ class Tape(Observer):
 
     def created(self, tensor: Tensor, source: Tensor | None) -> None:
         if source is None:
-            self._add(tensor).value = np.array(tensor._data)
+            self._add(tensor).value = np.array(tensor._value)
         elif source._weak:  # a number became an operand, which stops no gradient
             self.applied(elementwise.cast, [source], {"dtype": tensor.dtype}, tensor)
         else:
-            self.applied(elementwise.detach, [source], NO_ARGS, detached := wrap(source._data))
+            self.applied(elementwise.detach, [source], NO_ARGS, detached := wrap(source._value))
             self.applied(elementwise.cast, [detached], {"dtype": tensor.dtype}, tensor)
 
     def applied(
@@ -189,7 +191,7 @@ class Tape(Observer):
         )
         self.calls.append(Call(scope, inputs, outputs, len(self.nodes)))
 
-    def escaped(self, how: str) -> None:
+    def escaped(self, how: str, tensor: Tensor | None = None) -> None:
         self.escapes.append(f"{how} at {user_line()}")
         if self.pure:
             raise Impure(self.escapes[0])

@@ -51,7 +51,7 @@ class _Check:
         self.f, self.points = f, points
         self.variables, self.y = self.evaluate(points)
         self.weights = rng.uniform(0.5, 1.5, self.y.shape) * rng.choice([-1, 1], self.y.shape)
-        self.weights *= ~np.isinf(self.y._data)  # such as a masked logit: it cannot move
+        self.weights *= ~np.isinf(self.y._value)  # such as a masked logit: it cannot move
         inner, self.leaves = ancestors(self.y)
         self.nodes = [*self.variables, *(x for x in inner if x.dtype.kind == "f")]
         self.precision = max(float(np.finfo(node.dtype).eps) for node in self.nodes)
@@ -74,7 +74,7 @@ class _Check:
         worst, message = 1.0, None
         for position, gradient in enumerate(pull_back(self.y, self.variables, self.weights)):
             for at in np.ndindex(gradient.shape):
-                claimed = float(gradient._data[at])
+                claimed = float(gradient._value[at])
                 measured, doubt = self.slope(position, at)
                 error = abs(claimed - measured)
                 excess = error and error / (_TOLERANCE * abs(measured) + doubt + 1e-300)
@@ -98,7 +98,7 @@ class _Check:
             for signed in (step, -step):
                 moved = [x.copy() for x in self.points]
                 moved[position][at] += signed
-                ends.append(self.evaluate(moved)[1]._data.astype(np.float64))
+                ends.append(self.evaluate(moved)[1]._value.astype(np.float64))
             return np.where(ends[0] == ends[1], 0, ends[0] - ends[1]) / (2 * step)
 
         step = self.precision ** (1 / 3) * max(1.0, abs(self.points[position][at]))
@@ -122,7 +122,7 @@ class _Check:
             weights = self.weights * moved if moved.any() else self.weights
             slopes = pull_back(self.y, self.nodes, weights)
             self.roundings[key] = sum(
-                float(np.finfo(node.dtype).eps) * _finite_sum(slope._data, node._data)
+                float(np.finfo(node.dtype).eps) * _finite_sum(slope._value, node._value)
                 for node, slope in zip(self.nodes, slopes, strict=True)
             )
         return self.roundings[key]

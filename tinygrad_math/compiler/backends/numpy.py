@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...autodiff.interface.arrays import accumulator
 from ...autodiff.internal import Array, evaluate, using
 from ...autodiff.ops import elementwise, reductions
 from ...autodiff.program import type_of
@@ -30,7 +31,7 @@ def numpy_call(step: Step, array: Callable[[View], Array]) -> Callable[[], Any]:
     inputs, forward = list(map(array, views)), op.forward
     if op.numpy_ufunc and not (op is elementwise.square and out.dtype == bool):
         return partial(op.numpy_ufunc, *inputs, out=out)
-    if op is reductions.total and out.dtype != np.float16:
+    if op is reductions.total and not accumulator(inputs[0], args["axis"]):
         return partial(np.add.reduce, *inputs, out=out, **args)
     if op is elementwise.cast:
         return partial(np.copyto, out, inputs[0], "unsafe")

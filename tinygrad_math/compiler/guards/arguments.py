@@ -4,31 +4,33 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from ...autodiff import Tensor
 from ...autodiff.internal import (
+    Copied,
     Fields,
-    Weak,
-    array_of,
+    Labelled,
     as_input,
     flatten,
+    is_data,
     is_number,
+    leaves_of,
     needs_grad,
+    same,
     to_array,
+    unwrapped,
 )
+from .places import items_of
+from .reach import Reach
 from .source import Guards
 
 
-def items_of(container: Any) -> list[Any]:
-    """What a container holds. For a dict, that is its keys and then its values."""
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
-def _identical(these: list[Any], those: list[Any]) -> bool:
+def _identical(these: Sequence[Any], those: Sequence[Any]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
@@ -51,16 +53,12 @@ def _with_values(container: Any, values: list[Any]) -> Any:
     return twin
 
 
-def _unwrapped(value: Any) -> Any:
-    return array_of(value).item() if type(value) is Weak and not value.ndim else value
-
-
 class _Substitution:
     """Puts other leaves into the caller's containers, for the function to be called on."""
 
     def __init__(self, leaves: list[Any]) -> None:
         self.leaves = iter(leaves)
-        self.containers: list[tuple[Any, Any, list[Any]]] = []
+        self.containers: list[tuple[Any, Any, tuple[Any, ...]]] = []
         self.originals: dict[int, Any] = {}
 
     def apply(self, value: Any, structure: Any) -> Any:
@@ -85,13 +83,69 @@ class _Substitution:
         return bool(changed)
 
 
+def _subclasses(tree: Any) -> list[Any]:
+    """The containers in a tree that are not plain tuples, lists or dicts."""
+    if not isinstance(tree, tuple | list | dict):
+        return []
+    found = [] if type(tree) in (tuple, list, dict) else [tree]
+    if type(tree) is list and is_data(tree):
+        return found
+    return found + [x for item in items_of(tree) for x in _subclasses(item)]
+
+
+def _outline(tree: Any) -> list[Any]:
+    """Their types, and any attributes that they have beside their items."""
+    pairs = [(x, getattr(x, "__dict__", x)) for x in _subclasses(tree)]
+    return [(type(x), None if fields is x else dict(fields)) for x, fields in pairs]
+
+
+def require_layout(guards: Guards, array: str, like: Any) -> None:
+    dtype = guards.name(like.dtype)
+    guards.require(f"{array}.shape == {like.shape}")
+    guards.require(f"{array}.dtype is {dtype} or {array}.dtype == {dtype}")
+
+
+def require_distinct(guards: Guards, positions: Collection[int]) -> None:
+    if len(positions) == 2:
+        guards.require(" is not ".join(f"a{i}" for i in positions))
+    elif len(positions) > 2:
+        guards.require(f"len({{{', '.join(f'id(a{i})' for i in positions)}}}) == {len(positions)}")
+
+
+def call_eagerly(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], lists: bool = False
+) -> Any:
+    """Call the function with tensors for its data, or with `lists`, for all data but lists."""
+    if kwargs or not _SIMPLE.issuperset(map(type, args)):
+        return Arguments(args, kwargs, lists).call(function, recording=False)
+    given = [Tensor(x) if type(x) is np.ndarray else x for x in args]
+    return _call_lending(function, given, {}, zip(given, args, strict=True))
+
+
+def _call_lending(
+    function: Callable[..., Any], args: Any, kwargs: Any, pairs: Iterable[tuple[Any, Any]]
+) -> Any:
+    """Each pair is a leaf of the arguments, and what the caller gave in its place."""
+    copies = [(x, array) for x, array in pairs if type(array) is np.ndarray]
+    try:
+        for x, array in copies:
+            Copied.lend(x, array)
+        return function(*args, **kwargs)
+    finally:
+        for x, _ in copies:
+            Copied.take_back(x)
+
+
+_SIMPLE = {np.ndarray, Tensor, bool, int, float, str}
+
+
 class Arguments:
     """The leaves of `(args, kwargs)`, and for each the tensor that stands for it, if any."""
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], lists: bool = False) -> None:
         self.tree = args, kwargs
         self.leaves, self.structure = flatten(self.tree)
-        self.tensors = [as_input(leaf) for leaf in self.leaves]
+        self.tensors = [None if lists and type(x) is list else as_input(x) for x in self.leaves]
         self.flat = not kwargs and not any(isinstance(x, list | tuple | dict) for x in args)
         self.changed = False
         """Whether the function has changed a list or dict among them."""
@@ -102,49 +156,64 @@ class Arguments:
             leaf if tensor is None or (is_number(leaf) and not recording) else tensor
             for leaf, tensor in zip(self.leaves, self.tensors, strict=True)
         ]
+        lists = [(x, copy.deepcopy(x)) for x in self.leaves if recording and type(x) is list]
         substitution = _Substitution(leaves)
         args, kwargs = substitution.apply(self.tree, self.structure)
         try:
-            return function(*args, **kwargs)
+            return _call_lending(function, args, kwargs, zip(leaves, self.leaves, strict=True))
         finally:
-            self.changed = substitution.write_back(_unwrapped if recording else lambda x: x)
+            self.changed = substitution.write_back(unwrapped if recording else lambda x: x)
+            self.changed |= not all(same(now, before) for now, before in lists)
 
-    def guards(self, grad: bool) -> Guards:
+    def push(self, reach: Reach, function: Callable[..., Any]) -> None:
+        """Start the walk from the function, and from those arguments that are not data."""
+        if type(function) is FunctionType:
+            reach.enter(function)
+        else:
+            reach.push(function, "self")
+        given: list[tuple[int | str, Any]] = [*enumerate(self.tree[0]), *self.tree[1].items()]
+        for position, argument in given:
+            for leaf in leaves_of(argument):
+                if isinstance(leaf, Tensor) or not (is_number(leaf) or is_data(leaf)):
+                    known = function if leaf is argument else None
+                    reach.push_argument(known, position, leaf, "an argument")
+        for kind, fields in _outline(self.tree):
+            reach.push((kind, *(fields or {}).values()), "an argument")
+
+    def guards(self, mode: Any) -> Guards:
         """Conditions for a call like this one. They leave leaf i in `a{i}`, as a tensor or data."""
         guards = Guards()
         name, targets = guards.name, "".join(f"a{i}, " for i in range(len(self.leaves)))
-        guards.require(f"grad is {bool(grad)}")
+        fixed = None if mode.training is not None or mode.inference else mode
+        guards.require(f"mode is {name(fixed)} or mode.switches == {name(mode.switches)}")
         if self.flat:
-            guards.require(f"len(args) == {len(self.leaves)} and not kwargs")
+            guards.require("not kwargs")
             guards.lines.append(f"({targets}) = args")
         else:
             guards.lines.append(f"leaves, structure = {name(flatten)}((args, kwargs))")
             guards.require(f"structure == {name(self.structure)}")
+            guards.require(f"same({name(_outline)}((args, kwargs)), {name(_outline(self.tree))})")
             guards.lines.append(f"({targets}) = leaves")
-        first: dict[Tensor, str] = {}
+        first: dict[Tensor, int] = {}
         for i, (leaf, tensor) in enumerate(zip(self.leaves, self.tensors, strict=True)):
             a = f"a{i}"
             if tensor is None:
-                guards.require_value(a, leaf)
+                is_empty = type(leaf) is list  # any other list is data, or is taken apart
+                guards.require(f"same({a}, [])") if is_empty else guards.require_value(a, leaf)
                 continue
             guards.require(f"type({a}) is {name(type(leaf))}")
             if tensor is leaf:
-                if first.setdefault(tensor, a) != a:
-                    guards.require(f"{a} is {first[tensor]}")
+                if first.setdefault(tensor, i) != i:
+                    guards.require(f"{a} is a{first[tensor]}")
                 guards.require(f"{Fields.of(a).needs_grad} is {needs_grad(tensor)}")
                 guards.require(f"({a}.op is None) is {tensor.op is None}")
                 a = Fields.of(a).array
             elif is_number(leaf):
                 continue
             elif type(leaf) is not np.ndarray or leaf.dtype != tensor.dtype:
+                if isinstance(tensor, Labelled) and leaf.ndim == 2:
+                    guards.require(f"{a}.columns.tolist() == {name(leaf.columns.tolist())}")
                 guards.lines.append(f"{a} = {name(to_array)}({a})")
-            dtype = name(tensor.dtype)
-            guards.require(f"{a}.shape == {tensor.shape}")
-            guards.require(f"{a}.dtype is {dtype} or {a}.dtype == {dtype}")
-        if len(first) == 2:
-            guards.require(" is not ".join(first.values()))
-        elif len(first) > 2:
-            guards.require(
-                f"len({{{', '.join(f'id({a})' for a in first.values())}}}) == {len(first)}"
-            )
+            require_layout(guards, a, tensor)
+        require_distinct(guards, first.values())
         return guards

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...autodiff import no_grad
-from ...autodiff.internal import Array, TensorLike, as_tensor, drawing_from
+from ...autodiff.internal import Array, TensorLike, as_tensor, drawing_from, infer
 from ...nn import Module, Sequential
-from ...nn.module import first_names, in_mode
+from ...nn.module import evaluating, first_names
 from ...training.storage import write_whole
 
 
@@ -44,8 +44,8 @@ def export_onnx(
     module = owner if isinstance(owner, Module) else Sequential()
     names = first_names(module)
     stream = np.random.default_rng(0)  # a draw is refused, and must not move the library's
-    with in_mode(module, False), no_grad(), drawing_from(stream), np.errstate(all="ignore"):
-        content = checked_export(model, arrays, names, free_batch)
+    with evaluating(module), drawing_from(stream), np.errstate(all="ignore"):
+        content = checked_export(partial(infer, model), arrays, names, free_batch)
     write_whole(path, content)
 
 

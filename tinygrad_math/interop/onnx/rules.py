@@ -14,7 +14,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...autodiff import Op
-from ...autodiff.ops import bundles, indexing, reductions, shapes, special
+from ...autodiff.ops import (
+    bundles,
+    elementary,
+    indexing,
+    reductions,
+    rounding,
+    shapes,
+    sorting,
+    special,
+)
 from ...autodiff.ops import elementwise as e
 from ...autodiff.program import Node
 from .graph import Value
@@ -152,6 +161,50 @@ def _position(kind: str) -> Rule:
     return rule
 
 
+def _ascending(keys: Value) -> Value:
+    """The positions that sort the last axis. TopK keeps ties in their order."""
+    graph = keys.graph
+    length = graph.add("Shape", [keys], np.int64, start=-1)
+    positions = graph.add("TopK", [keys, length], np.int64, largest=0)
+    graph.nodes[-1].output.insert(0, f"{positions.name}_values")
+    return positions
+
+
+def _argsort(node: Node, x: Value) -> Value:
+    """ONNX does not say where a NaN goes, so a second sort moves them to the end."""
+    x = widened(x)
+    if x.dtype.kind != "f":
+        return _ascending(x)
+    order = _ascending(x.where(x.apply("Equal", x), 0))
+    nans = _nans(x).apply("GatherElements", order, axis=-1)
+    return order.apply("GatherElements", _ascending(nans), axis=-1)
+
+
+def _copysign(a: Value, b: Value) -> Value:
+    is_negative = (b < 0).apply("Or", 1 / b < 0)  # −0 too
+    return abs(a) * a.like(-1).where(is_negative, 1)
+
+
+def _quotient(a: Value, b: Value) -> Value:
+    """Of integers, rounded towards 0. A division by 0 gives 0, as in NumPy."""
+    by_zero = b.apply("Equal", 0)
+    return a.like(0).where(by_zero, a / b.like(1).where(by_zero, b))
+
+
+def _fmod(a: Value, b: Value) -> Value:
+    if a.dtype.kind == "f":
+        return a.apply("Mod", b, fmod=1)
+    return (a - _quotient(a, b) * b) * abs(b.apply("Sign"))  # Mod would go through float64
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    rest = _fmod(a, b)
+    is_over = (rest * b.apply("Sign") < 0).astype(a.dtype)
+    if a.dtype.kind != "f":
+        return _quotient(a, b) - is_over
+    return (a / b).where(b.apply("Equal", 0), ((a - rest) / b).apply("Round") - is_over)
+
+
 def _transpose(x: Value, axes: tuple[int, ...]) -> Value:
     """The Sum of one term keeps onnxruntime from a fused product that may lack float64."""
     x = x.apply("Transpose", perm=axes) if axes else x
@@ -202,6 +255,10 @@ RULES: dict[Op, Rule] = {
     reductions.running_total: _rule(
         lambda x, axis: x.apply("CumSum", x.graph.constant(axis, np.int64))
     ),
+    elementary.copysign: _rule(_copysign),
+    rounding.fmod: _rule(_fmod),
+    rounding.floor_divide: _rule(_floor_divide),
+    sorting.sorting_order: _argsort,
     indexing.take: index,
     indexing.scatter: lambda node, *xs: scatter(node, *map(widened, xs)),
     bundles.output: lambda node, outputs: outputs[node.args["index"]],

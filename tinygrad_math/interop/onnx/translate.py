@@ -32,6 +32,8 @@ def _require_rules(nodes: Sequence[Node]) -> None:
         if node.op and not is_known(node):
             remedy = (
                 f"It draws random numbers. {EVALUATE}"
+                if node.op.built_in and not node.op.pure
+                else "ONNX has no such operator. Compute that part outside the exported function."
                 if node.op.built_in
                 else "Write it with tm's functions, or give the Op an onnx= name or an expansion=."
             )

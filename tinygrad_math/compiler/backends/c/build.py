@@ -11,7 +11,6 @@ import platform
 import shlex
 import subprocess
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 MAX_CACHED = 512
@@ -49,27 +48,32 @@ def command_text() -> str:
     return os.environ.get("CC") or "cc"
 
 
-def _compile(command: str, arguments: list[str], source: str) -> str:
+def _start(command: str, arguments: list[str]) -> subprocess.Popen[str]:
     try:
-        done = subprocess.run(
-            [*shlex.split(command), *FLAGS, "-x", "c", "-", *arguments],
-            input=source,
-            capture_output=True,
+        return subprocess.Popen(
+            [*shlex.split(command), *FLAGS, "-x", "c", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
         )
     except (OSError, ValueError) as error:
         raise BuildError(command, str(error)) from None
-    if done.returncode:
-        errors = [line for line in done.stderr.splitlines() if "error" in line]
-        raise BuildError(command, errors[0] if errors else f"status {done.returncode}")
-    return done.stdout
+
+
+def _finish(command: str, process: subprocess.Popen[str]) -> str:
+    output, messages = process.communicate()
+    if process.returncode:
+        errors = [line.rpartition(".c:")[2] for line in messages.splitlines() if "error" in line]
+        raise BuildError(command, errors[0] if errors else f"status {process.returncode}")
+    return output
 
 
 @functools.cache
 def _identity(command: str) -> str:
     """The predefined macros name the compiler's version and every feature of this processor."""
-    macros = sorted(_compile(command, ["-E", "-dM"], "").splitlines())
+    macros = sorted(_finish(command, _start(command, ["-", "-E", "-dM"])).splitlines())
     return "\n".join([command, *FLAGS, *macros])
 
 
@@ -117,29 +121,35 @@ def _keep(folder: Path, key: str, data: bytes) -> None:
             path.unlink()
 
 
-def _build(source: str, folder: Path | None, key: str) -> ctypes.CDLL:
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch) / f"{key}.so"
-        _compile(command_text(), ["-shared", "-o", str(path), "-lm"], source)
-        try:
-            data = path.read_bytes()
+def _build(source: str, path: Path) -> subprocess.Popen[str]:
+    path.with_suffix(".c").write_text(source, encoding="utf-8")
+    return _start(command_text(), [str(path.with_suffix(".c")), "-shared", "-o", str(path), "-lm"])
+
+
+def _build_all(sources: dict[str, str], folder: Path | None) -> None:
+    """Side by side, in processes. Python may refuse a new thread once its main one has ended."""
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
+        paths = {key: Path(scratch) / f"{key}.so" for key in sources}
+        builds = {key: running.enter_context(_build(sources[key], paths[key])) for key in sources}
+        for key, path in paths.items():
+            _finish(command_text(), builds[key])
             if folder:
-                _keep(folder, key, data)
-            return (folder and _cached(folder, key)) or ctypes.CDLL(str(path))
-        except OSError as error:
-            raise BuildError(command_text(), str(error)) from None
+                _keep(folder, key, path.read_bytes())
+            _loaded.setdefault(key, (folder and _cached(folder, key)) or ctypes.CDLL(str(path)))
 
 
 def load(sources: list[str]) -> dict[str, ctypes.CDLL]:
-    """The library for each source. Those that are not cached are built side by side."""
+    """The library for each source, from memory, from the cache or newly built."""
     keys = {source: _digest((compiler() + source).encode()) for source in sources}
-    missing = [source for source in sources if keys[source] not in _loaded]
+    missing = {key: source for source, key in keys.items() if key not in _loaded}
     folder = _folder() if missing else None
-
-    def fetch(source: str) -> None:
-        key = keys[source]
-        _loaded.setdefault(key, (folder and _cached(folder, key)) or _build(source, folder, key))
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(fetch, missing))
+    for key in list(missing):
+        if library := folder and _cached(folder, key):
+            _loaded.setdefault(key, library)
+            del missing[key]
+    try:
+        if missing:
+            _build_all(missing, folder)
+    except OSError as error:
+        raise BuildError(command_text(), f"{error}; TMPDIR names the folder to build in") from None
     return {source: _loaded[key] for source, key in keys.items()}

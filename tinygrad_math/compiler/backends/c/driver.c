@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 
 enum { MAX_THREADS = 8, CHUNKS = 8 /* for each thread */, SPINS = 1 << 13 /* before it sleeps */ };
 
@@ -107,7 +108,7 @@ KERNEL(check) {
 
 /* A program is its number of steps and of threads, and then for each step a kernel, its extent,
    the number of its arguments, and those. Returns 0, or the number from 1 of the step that failed. */
-int run(const word *program) {
+static int run_steps(const word *program) {
   const word steps = program[0], threads = program[1], *step = program + 2;
   for (word i = 1; i <= steps; i++, step += 3 + step[2]) {
     kernel function = (kernel)step[0];
@@ -116,6 +117,116 @@ int run(const word *program) {
       atomic_flag_clear(&taken);
     } else if (function(step + 3, 0, step[1])) {
       return (int)i;
+    }
+  }
+  return 0;
+}
+
+int run(const word *program) { return run_steps(program); }
+
+INLINE void copy(word target, word source, word bytes) {
+  if (bytes == 8) memcpy((void *)target, (const void *)source, 8);
+  else if (bytes == 4) memcpy((void *)target, (const void *)source, 4);
+  else memcpy((void *)target, (const void *)source, bytes);
+}
+
+/* Runs a program once for each row. Five lists of copies follow their five lengths, and each copy is
+   a target, a source and a size. See repeat.py. */
+KERNEL(loop) {
+  const word *body = (const word *)arguments[0], count = *(const word *)arguments[1];
+  const word length = arguments[2], reverse = arguments[3], *n = arguments + 6;
+  const unsigned char *goes_on = (const unsigned char *)arguments[4];
+  const word *starts = n + 5, *xs = starts + 3 * n[0], *ys = xs + 3 * n[1], *nexts = ys + 3 * n[2];
+  const word *ends = nexts + 3 * n[3], *last = ends + 3 * n[4], *c;
+  word taken = 0;
+  for (c = starts; c < xs; c += 3) copy(c[0], c[1], c[2]);
+  for (; taken < count && (!goes_on || *goes_on); taken++) {
+    const word t = reverse ? count - 1 - taken : taken;
+    for (c = xs; c < ys; c += 3) copy(c[0], c[1] + t * c[2], c[2]);
+    if (body && run_steps(body)) return 1;
+    for (c = ys; c < nexts; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
+    for (c = nexts; c < ends; c += 3) copy(c[0], c[1], c[2]);
+  }
+  for (c = ends; c < last; c += 3) copy(c[0], c[1], c[2]);
+  for (c = ys; c < nexts && !goes_on; c += 3)
+    memset((char *)c[0] + taken * c[2], 0, (length - taken) * c[2]);
+  if (arguments[5]) *(word *)arguments[5] = taken;
+  return 0;
+}
+
+/* Moves `rows[a, r, b]` from, or adds it to, `table[a, i[r], j[r], ..., b]`. See gathers.py. */
+INLINE int indexed(const word *arguments, int adds) {
+  const word table = arguments[0], rows = arguments[1], bytes = arguments[2];
+  const word before = arguments[3], count = arguments[4], after = arguments[5];
+  const word *axes = arguments + 10, *end = axes + 3 * arguments[9]; /* indices, length, stride */
+  if (adds) memset((void *)table, 0, arguments[8] * bytes);
+  for (word r = 0; r < count; r++) {
+    word start = 0;
+    for (const word *axis = axes; axis < end; axis += 3) {
+      const word i = ((const word *)axis[0])[r];
+      if (i < -axis[1] || i >= axis[1]) return 1;
+      start += (i < 0 ? i + axis[1] : i) * axis[2];
+    }
+    for (word a = 0; a < before; a++)
+      for (word b = 0; b < after; b++) {
+        const word there = table + bytes * (start + a * arguments[6] + b * arguments[7]);
+        const word here = rows + bytes * ((a * count + r) * after + b);
+        if (!adds) copy(here, there, bytes);
+        else if (bytes == 8) *(double *)there += *(const double *)here;
+        else *(float *)there += *(const float *)here;
+      }
+  }
+  return 0;
+}
+
+KERNEL(gather) { return indexed(arguments, 0); }
+KERNEL(scatter) { return indexed(arguments, 1); }
+
+/* Short rows of floats, along the middle axis of x[before, n, after]. As in NumPy, NaN is largest. */
+INLINE double element(const word *arguments, word i) {
+  return arguments[2] == 8 ? ((const double *)arguments[1])[i] : ((const float *)arguments[1])[i];
+}
+
+#define EACH_ROW \
+  const word n = arguments[4], after = arguments[5]; \
+  for (word row = 0, first = 0; row < arguments[3] * after; \
+       row++, first = row / after * n * after + row % after)
+
+INLINE int extreme(const word *arguments, double sign) {
+  EACH_ROW {
+    word best = 0;
+    double top = sign * element(arguments, first);
+    for (word i = 1; i < n && top == top; i++) {
+      const double x = sign * element(arguments, first + i * after);
+      if (!(x <= top)) top = x, best = i;
+    }
+    ((word *)arguments[0])[row] = best;
+  }
+  return 0;
+}
+
+KERNEL(argmax) { return extreme(arguments, 1); }
+KERNEL(argmin) { return extreme(arguments, -1); }
+
+KERNEL(cumsum) {
+  EACH_ROW {
+    double sum = 0;
+    for (word at = first; at < first + n * after; at += after) {
+      sum += element(arguments, at);
+      if (arguments[2] == 8) ((double *)arguments[0])[at] = sum;
+      else sum = ((float *)arguments[0])[at] = (float)sum;
+    }
+  }
+  return 0;
+}
+
+KERNEL(argsort) {
+  EACH_ROW {
+    word *order = (word *)arguments[0] + first;
+    for (word i = 0, j; i < n; order[j] = i++) {
+      const double x = element(arguments, first + i);
+      for (j = i; j > 0 && x == x && !(element(arguments, first + order[j - 1]) <= x); j--)
+        order[j] = order[j - 1];
     }
   }
   return 0;

@@ -27,6 +27,14 @@
 typedef PICK(float, double) REAL;
 typedef PICK(unsigned, unsigned long long) UINT;
 
+/* SplitMix64 at a position of the seed's stream, as in ops/effects.py. */
+INLINE REAL F(hash)(REAL seed, REAL position) {
+  unsigned long long z = (word)position * 0x9E3779B97F4A7C15ull + (word)(seed * 0x1p53);
+  z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ull;
+  z = (z ^ z >> 27) * 0x94D049BB133111EBull;
+  return (word)((z ^ z >> 31) >> 11) * 0x1p-53;
+}
+
 INLINE REAL F(fma)(REAL a, REAL b, REAL c) {
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
   return PICK(__builtin_fmaf, __builtin_fma)(a, b, c);

@@ -9,13 +9,13 @@ import os
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ....autodiff.internal import Array
 from ...lower import THIN_PRODUCT
 from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
-from . import build
+from . import build, linalg
 from .loops import LoopWriter
 
 MAX_LINES = 2500
@@ -71,11 +71,13 @@ class Kernels:
             f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
         )
         headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
+        headers += [_text("special.h")] * ("special_" in code)
         self.source = "\n".join(["#include <math.h>", _text("kernel.h"), *headers, code])
         products = [x for x in self.schedule.steps if isinstance(x, Value) and x.kind == "product"]
         self.blas = any(_multiply_adds(x) >= BLAS_FROM for x in products)
         self.threads = 1 if self.blas else _threads()
         self.instructions: dict[Step, Instruction] = {}
+        self.bodies: dict[Value, Kernels] = {}  # each has a library of its own
         for step in self.schedule.steps:
             if isinstance(step, Loop):
                 w = loops[step]
@@ -83,15 +85,27 @@ class Kernels:
                     (self.source, bodies[w.text]), w.extent, [*w.pointers]
                 )
             elif step.kind == "check":
-                arguments = [self._pointer(step.inputs[0]), step.inputs[0].size]
+                arguments = [self.pointer(step.inputs[0]), step.inputs[0].size]
                 self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)  # type: ignore[arg-type]
             elif step.kind == "product" and (instruction := self._product(step)):
                 self.instructions[step] = instruction
+            elif step.kind in ("gather", "scatter"):
+                self.instructions[step] = self._indexing(step)
+            elif step.kind == "along":
+                self.instructions[step] = self._along(step)
+            elif step.kind == "loop":
+                body = self.bodies[step] = Kernels(step.body.schedule)
+                self.oversized |= body.oversized
+                if all(x in body for x in body.schedule.steps):  # its plan has the arguments
+                    self.instructions[step] = Instruction((driver_source(), "loop"), 1, [])
+            elif step.op and linalg.takes(step):
+                kernel = _text("kernel.h") + _text("linalg.c"), step.op.name
+                self.instructions[step] = Instruction(kernel, 1, linalg.words(step, self.pointer))
 
     def __contains__(self, step: Step) -> bool:
         return step in self.instructions
 
-    def _pointer(self, view: View) -> tuple[Value, int]:
+    def pointer(self, view: View) -> tuple[Value, int]:
         return self.schedule.home(view.base), view.offset
 
     def _product(self, value: Value) -> Instruction | None:
@@ -101,16 +115,35 @@ class Kernels:
         long_and_thin = min(m, n) == 1 and m * k * n > THIN_PRODUCT
         if (self.blas and large) or long_and_thin or len(a.shape) > 3:  # it takes one batch axis
             return None
-        pointers = [self._pointer(x) for x in (a, b, value.whole())]
+        pointers = [self.pointer(x) for x in (a, b, value.whole())]
         strides = [s for x in (a, b) for s in (0, *x.strides)[-3:]]
         extent = 8 * self.threads if count * m * k * n >= PARALLEL_PRODUCT else 1
         kernel = product_source(8 * value.dtype.itemsize), "product"
         return Instruction(kernel, extent, [*pointers, count, m, k, n, *strides, extent])
 
+    def _indexing(self, value: Value) -> Instruction:
+        x, *indices = value.inputs
+        table, rows = (x, value.whole()) if value.kind == "gather" else (value.whole(), x)
+        arguments: list[Any] = [self.pointer(table), self.pointer(rows), value.dtype.itemsize]
+        arguments += [*rows.shape, table.strides[0], table.strides[-1], table.size, len(indices)]
+        for index, length, stride in zip(indices, table.shape[1:], table.strides[1:], strict=False):
+            arguments += [self.pointer(index), length, stride]
+        return Instruction((driver_source(), value.kind), 1, arguments)
+
+    def _along(self, value: Any) -> Instruction:
+        [x], axis = value.inputs, value.args.get("axis", -1)
+        shape, axis = ((x.size,), 0) if axis is None else (x.shape, axis % len(x.shape))
+        sizes = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
+        arguments = [self.pointer(value.whole()), self.pointer(x), x.dtype.itemsize, *sizes]
+        return Instruction((driver_source(), value.op.name), 1, arguments)
+
+    def with_bodies(self) -> list[Kernels]:
+        return [self, *(x for body in self.bodies.values() for x in body.with_bodies())]
+
     @functools.cached_property
     def libraries(self) -> dict[str, ctypes.CDLL]:
-        sources = [driver_source(), *(x.kernel[0] for x in self.instructions.values())]
-        return build.load(list(dict.fromkeys(sources)))
+        used = [x.kernel[0] for each in self.with_bodies() for x in each.instructions.values()]
+        return build.load(list(dict.fromkeys([driver_source(), *used])))
 
 
 def _multiply_adds(product: Value) -> int:
@@ -126,13 +159,20 @@ def _threads() -> int:
 
 
 class Segment:
-    """Consecutive steps that run in one call of the driver. `fail` raises for a failed check."""
+    """Consecutive steps that run in one call of the driver. `fail` raises for one that failed."""
 
-    def __init__(self, kernels: Kernels, steps: list[Step], fail: Callable[[Value], None]) -> None:
+    def __init__(
+        self,
+        kernels: Kernels,
+        steps: list[Step],
+        arguments_of: Callable[[Step], list[Any]],
+        fail: Callable[[Step], None],
+    ) -> None:
         program = [len(steps), kernels.threads]
         self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
         for step in steps:
-            (source, name), extent, arguments = kernels.instructions[step]
+            (source, name), extent, _ = kernels.instructions[step]
+            arguments = arguments_of(step)
             address = ctypes.cast(getattr(kernels.libraries[source], name), ctypes.c_void_p).value
             program += [address or 0, extent, len(arguments)]
             for argument in arguments:
@@ -141,15 +181,15 @@ class Segment:
                     self.pointers[value].append((len(program), offset * value.dtype.itemsize))
                 program.append(argument if isinstance(argument, int) else 0)
         self.program = (ctypes.c_longlong * len(program))(*program)
+        self.address = ctypes.addressof(self.program)
         driver, start = kernels.libraries[driver_source()].run, ctypes.byref(self.program)
 
         def run() -> None:
             if failed := driver(start):
-                check = steps[failed - 1]
-                assert isinstance(check, Value)
-                fail(check)
+                fail(steps[failed - 1])
 
-        self.run = run
+        checks = any(isinstance(step, Value) and step.kind != "product" for step in steps)
+        self.run = run if checks else functools.partial(driver, start)
 
     def bind(self, value: Value, array: Array) -> None:
         if value in self.pointers:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ....autodiff.interface.arrays import LONG_SUM
 from ....autodiff.ops import elementwise
 from ...expressions import C_TYPES, cost, expression, working_dtype
 from ...schedule import SHORT_ROW, Loop, Schedule, reads
@@ -15,7 +16,6 @@ from ...values import Value, View
 PARALLEL_WORK = 200_000
 """Element operations below which a loop is not worth sharing between threads."""
 
-_LONG_SUM = 512  # float32 sums of more terms accumulate in double
 _CHUNK = 64  # threads split a flat loop at multiples of this, and so at cache lines
 
 
@@ -154,7 +154,7 @@ class LoopWriter:
         if kept == count:
             return clear + self._nest(0, count, [*body, f"{out} = {combined(out, x)};"], "")
         terms = math.prod(axis.length for axis in self.axes[kept:])
-        wide = name == "sum" and value.dtype.kind == "f" and terms > _LONG_SUM
+        wide = name == "sum" and value.dtype.kind == "f" and terms > LONG_SUM
         lines = [f"{'double' if wide else _type(value.dtype)} r = {start};"]
         if self.axes[-1].length < SHORT_ROW:
             lines += self._nest(kept, count, [*body, f"r = {combined('r', x)};"], None)

@@ -1,0 +1,79 @@
+"""Runs a loop step: the plan of its body, with the copies that feed it and empty it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..autodiff.internal import Array
+from .values import Value, View
+
+if TYPE_CHECKING:
+    from .plan import Plan
+    from .schedule import Body
+
+
+def in_python(step: Value, plan: Plan, array: Callable[[View], Array]) -> Callable[[], None]:
+    """A function that runs the loop. `array` gives the memory behind a view outside the body."""
+    body: Body = step.body
+    form, inner = body.form, plan.memory
+    count = array(step.inputs[0])
+    carry = [inner[x] for x in body.carry]
+    starts = [(x, array(view)) for x, view in zip(carry, body.starts, strict=True)]
+    xs = [(inner[x], array(view)) for x, view in body.xs]
+    ys = [(array(result.whole()), inner[x].reshape(result.shape[1:])) for result, x in body.ys]
+    nexts = [(x, inner[new].reshape(x.shape)) for x, new in zip(carry, body.nexts, strict=True)]
+    ends = [(array(result.whole()), inner[x]) for result, x in body.ends]
+    taken = np.empty((), np.int64) if body.taken is None else array(body.taken.whole())
+
+    def run() -> None:
+        steps = 0
+        for target, source in starts:
+            target[...] = source
+        for t in form.rows(count):
+            if form.stops and not carry[0]:
+                break
+            for target, source in xs:
+                target[...] = source[t]
+            plan.run()
+            for target, source in ys:
+                target[t] = source
+            for target, source in nexts:
+                target[...] = source
+            steps += 1
+        for target, source in ends:
+            target[...] = source
+        for target, _ in () if form.stops else ys:
+            target[steps:] = 0
+        taken[...] = steps
+
+    return run
+
+
+def in_c(step: Value, plan: Plan, pointer: Callable[[View], Any]) -> list[Any]:
+    """The arguments of the kernel `loop` in driver.c, which does the same."""
+    body: Body = step.body
+
+    def inner(x: Value) -> int:
+        return plan.memory[x].ctypes.data
+
+    def copy(target: Any, source: Any, like: Value) -> list[Any]:
+        return [target, source, like.size * like.dtype.itemsize]
+
+    groups = [
+        [copy(inner(x), pointer(view), x) for x, view in zip(body.carry, body.starts, strict=True)],
+        [copy(inner(x), pointer(view), x) for x, view in body.xs],
+        [copy(pointer(result.whole()), inner(x), x) for result, x in body.ys],
+        [copy(inner(x), inner(new), x) for x, new in zip(body.carry, body.nexts, strict=True)],
+        [copy(pointer(result.whole()), inner(x), x) for result, x in body.ends],
+    ]
+    return [
+        plan.segments[0].address if plan.segments else 0,
+        *(pointer(step.inputs[0]), body.form.length, int(body.form.reverse)),
+        inner(body.carry[0]) if body.form.stops else 0,
+        0 if body.taken is None else pointer(body.taken.whole()),
+        *map(len, groups),
+        *(word for group in groups for each in group for word in each),
+    ]
