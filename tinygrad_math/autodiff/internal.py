@@ -45,6 +45,7 @@ from .ops.registry import composite, compute, primitive
 from .sparse import dense
 from .tensor import LOST, Tensor, TensorLike, as_tensor, tick, wrap
 from .transforms.batch_rules import batch_as_loss, batch_on_leading_axis
+from .transforms.blocks import Block, keeping_blocks
 from .transforms.derivatives import local_derivatives, pull_back
 from .trials import try_form
 

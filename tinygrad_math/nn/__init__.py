@@ -68,3 +68,25 @@ __all__ = [
     "gate",
     "init",
 ]
+
+# ruff: noqa
+from . import new_images_modules as _images
+from .new_images_modules import *
+
+__all__ += _images.__all__
+from . import new_sequences_modules as _sequences
+from .new_sequences_modules import *
+
+__all__ += _sequences.__all__
+from . import new_attention_modules as _attention
+from .new_attention_modules import *
+
+__all__ += _attention.__all__
+from . import new_losses_modules as _losses
+from .new_losses_modules import *
+
+__all__ += _losses.__all__
+from . import new_habits_modules as _habits
+from .new_habits_modules import *
+
+__all__ += _habits.__all__

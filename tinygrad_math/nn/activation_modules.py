@@ -12,6 +12,7 @@ from ..autodiff.internal import Tensor, TensorLike, as_tensor
 from ..autodiff.ops import elementwise
 from . import functional as F
 from .arguments import as_input, count
+from .layer import Layer, zeros
 from .module import Module, Parameter
 
 ActivationLike: TypeAlias = str | Module | Callable[..., Any]
@@ -89,13 +90,13 @@ class LogSoftmax(_BuiltIn, of=F.log_softmax): ...
 # fmt: on
 
 
-class PReLU(Module):
+class PReLU(Layer):
     """z if z > 0, else a · z, with a learned leak a: one for all features, or one for each."""
 
     name = "prelu"
 
     def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
-        self.weight = Parameter(np.full(count("num_parameters", num_parameters), init, np.float32))
+        self.weight = Parameter(zeros(count("num_parameters", num_parameters)) + np.float32(init))
 
     def forward(self, z: TensorLike) -> Tensor:
         """The leaky ReLU of z, whose features lie along the last axis."""

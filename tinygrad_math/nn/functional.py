@@ -65,3 +65,25 @@ __all__ = [
     "step",
     "tanh",
 ]
+
+# ruff: noqa
+from . import new_images_functions as _images
+from .new_images_functions import *
+
+__all__ += _images.__all__
+from . import new_sequences_functions as _sequences
+from .new_sequences_functions import *
+
+__all__ += _sequences.__all__
+from . import new_attention_functions as _attention
+from .new_attention_functions import *
+
+__all__ += _attention.__all__
+from . import new_losses_functions as _losses
+from .new_losses_functions import *
+
+__all__ += _losses.__all__
+from . import new_habits_functions as _habits
+from .new_habits_functions import *
+
+__all__ += _habits.__all__

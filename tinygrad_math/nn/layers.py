@@ -16,10 +16,11 @@ from ..autodiff.ops.products import linear
 from .activation_modules import ActivationLike, as_activation
 from .arguments import as_input, count, flag, number
 from .init import Initialiser, suited_to, xavier
+from .layer import Container, Layer, drawn, zeros
 from .module import Module, Parameter
 
 
-class Linear(Module):
+class Linear(Layer):
     """x Wᵀ + b, with `weight` W of shape (n_out, n_in) drawn by `init`, and b at first 0."""
 
     def __init__(
@@ -28,9 +29,9 @@ class Linear(Module):
         shape = count("n_out", n_out), count("n_in", n_in)
         if not callable(init):
             raise TypeError(f"init is a function of the shape, such as nn.init.he, not {init!r}.")
-        self.weight = Parameter(np.zeros(shape, np.float32))
+        self.weight = Parameter(zeros(*shape))
         self.weight.data = init(shape)
-        self.bias = Parameter(np.zeros(n_out, np.float32)) if flag("bias", bias) else None
+        self.bias = Parameter(zeros(shape[0])) if flag("bias", bias) else None
 
     def forward(self, x: TensorLike) -> Tensor:
         """From the shape (..., n_in) to (..., n_out)."""
@@ -43,7 +44,7 @@ class Linear(Module):
         return {"n_in": n_in, "n_out": n_out, "bias": self.bias is not None}
 
 
-class Sequential(Module):
+class Sequential(Container):
     """Layers applied in turn. They are its attributes "0", "1" and so on.
 
     A layer is a module, a function, or the name of an activation.
@@ -119,7 +120,7 @@ class MLP(Sequential):
         super().__init__(*layers[:-1], *([] if output is None else [output]))
 
 
-class RBF(Module):
+class RBF(Layer):
     """exp(−z² / width²), where the transfer z = ‖x − c‖ is the distance to a learned centre c.
 
     The `centres` start with mean 0 and variance 1, and each `log_width` at ln √n_in, which suits
@@ -128,7 +129,7 @@ class RBF(Module):
 
     def __init__(self, n_in: int, n_out: int) -> None:
         shape = count("n_out", n_out), count("n_in", n_in)
-        self.centres = Parameter((2 * uniform(shape) - 1) * math.sqrt(3))
+        self.centres = drawn(*shape, bound=math.sqrt(3))
         self.log_width = Parameter(np.full(n_out, math.log(n_in) / 2, np.float32))
 
     def forward(self, x: TensorLike) -> Tensor:
@@ -144,7 +145,7 @@ class RBF(Module):
         return {"n_in": n_in, "n_out": n_out}
 
 
-class Dropout(Module):
+class Dropout(Layer):
     """In training, each element becomes 0 with probability p, and the rest grow by 1 / (1 − p)."""
 
     def __init__(self, p: float = 0.5) -> None:

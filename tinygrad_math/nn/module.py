@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
@@ -18,12 +18,8 @@ from ..autodiff.internal import (
     Scope,
     Stateful,
     TensorLike,
-    array_of,
     as_plain_tensor,
-    as_tensor,
     clear_grads,
-    conformed,
-    infer,
     is_data,
     mark_changed,
     set_array,
@@ -31,6 +27,8 @@ from ..autodiff.internal import (
 from .arguments import flag
 from .carried import Place, carried_by, is_plain, places_in
 from .frames import Columns, check_columns
+from .inputs import output_of
+from .loading import loader
 from .modes import is_training, overlaid, set_training
 
 _SWITCHING = threading.RLock()
@@ -171,7 +169,7 @@ class Module(Stateful):
 
     def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
         """Copy the values in. If any name or shape does not fit, nothing changes."""
-        loader(self, state)()
+        loader(state_of(self), places_in(self), state)()
 
     def train(self, mode: bool = True) -> Self:
         """Switch training behaviour (dropout, batch statistics) on or off, throughout."""
@@ -210,7 +208,7 @@ class Module(Stateful):
         Other threads go on seeing the model in its own mode.
         """
         with evaluating(self):
-            return as_tensor(infer(self, x)).numpy()
+            return output_of(self, x)
 
     def _settings(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON can hold them."""
@@ -277,44 +275,6 @@ def first_names(module: Module) -> dict[Tensor, str]:
     return {x: name for name, x in reversed(state_of(module).items())}
 
 
-def loader(module: Module, state: Mapping[str, TensorLike]) -> Callable[[], None]:
-    """Check that all of the state fits the module, and return the function that copies it in."""
-    if not isinstance(state, Mapping):
-        raise TypeError(f"A state is a dict, such as other.state_dict(), not {state!r:.60}.")
-    own = state_of(module)
-    places = {path: place for path, place in places_in(module).items() if path not in own}
-    values = _matched(own, {path: x for path, x in state.items() if path not in places})
-    carried = {path: as_tensor(state[path]).detach() for path in places if path in state}
-
-    def load() -> None:
-        for x, value in values.items():
-            x.data = value
-        for path, place in places.items():
-            place.load(carried.get(path))
-
-    return load
-
-
-def _matched(own: Mapping[str, Tensor], state: Mapping[str, TensorLike]) -> dict[Tensor, Tensor]:
-    """The new value of each tensor, if all of them fit."""
-    if own.keys() != state.keys():
-        raise ValueError(
-            f"The state does not fit this model: it lacks {_some(own.keys() - state.keys())} "
-            f"and has the unexpected {_some(state.keys() - own.keys())}. Build the model that "
-            "it was saved from."
-        )
-    values: dict[Tensor, Tensor] = {}
-    for path, x in own.items():
-        value = conformed(state[path], x, repr(path))
-        first = values.setdefault(x, value)
-        if first is not value and not np.array_equal(array_of(first), array_of(value), True):
-            raise ValueError(
-                f"This model shares {path!r} with an earlier name, and the state has different "
-                "values for the two. Build the model that it was saved from."
-            )
-    return values
-
-
 @contextmanager
 def in_mode(model: Module, training: bool) -> Iterator[None]:
     """Run a block in one mode throughout, and then give each module its own back."""
@@ -374,8 +334,3 @@ def _is_trained(value: Any) -> bool:
 
 def _is_filled(value: Any) -> bool:
     return isinstance(value, dict | list | tuple) and len(value) > 0
-
-
-def _some(names: Iterable[str]) -> str:
-    ordered = sorted(names, key=str)
-    return str(ordered[:8]) + (f" and {len(ordered) - 8} more" if len(ordered) > 8 else "")

@@ -12,6 +12,7 @@ from ..autodiff.internal import Shape, TensorLike, array_of, as_float, as_tensor
 from ..autodiff.ops.shapes import shaped
 from .arguments import as_input, check_finite, count, number
 from .frames import columns_of
+from .layer import Layer, zeros
 from .module import Module, Parameter
 
 
@@ -22,7 +23,7 @@ def _moments(x: Tensor, axis: Shape) -> tuple[Tensor, Tensor, Tensor]:
     return mean, deviations, square(deviations).mean(axis=axis, keepdims=True)
 
 
-class LayerNorm(Module):
+class LayerNorm(Layer):
     """(x − mean) / √(variance + eps) · weight + bias, over the last axes of each sample."""
 
     def __init__(
@@ -35,8 +36,8 @@ class LayerNorm(Module):
         lengths = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
         self.normalized_shape = shape = tuple(count("normalized_shape", n) for n in lengths)
         self.eps = number("eps", eps, 0)
-        self.weight = Parameter(np.ones(shape, np.float32)) if elementwise_affine else None
-        self.bias = Parameter(np.zeros(shape, np.float32)) if elementwise_affine and bias else None
+        self.weight = Parameter(zeros(*shape) + 1) if elementwise_affine else None
+        self.bias = Parameter(zeros(*shape)) if elementwise_affine and bias else None
 
     def forward(self, x: TensorLike) -> Tensor:
         """Each sample normalised by its own mean and variance."""
@@ -62,7 +63,7 @@ class LayerNorm(Module):
         }
 
 
-class BatchNorm1d(Module):
+class BatchNorm1d(Layer):
     """(x − mean) / √(variance + eps) · weight + bias, for each feature of (batch, features).
 
     Training uses the batch's statistics, and moves the running ones towards them by the share
@@ -72,11 +73,11 @@ class BatchNorm1d(Module):
     def __init__(
         self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True
     ) -> None:
-        zeros = np.zeros(count("num_features", num_features), np.float32)
+        n = count("num_features", num_features)
         self.eps, self.momentum = number("eps", eps, 0), number("momentum", momentum, 0, 1)
-        self.weight = Parameter(zeros + 1) if affine else None
-        self.bias = Parameter(zeros) if affine else None
-        self.running_mean, self.running_var = Tensor(zeros), Tensor(zeros + 1)
+        self.weight = Parameter(zeros(n) + 1) if affine else None
+        self.bias = Parameter(zeros(n)) if affine else None
+        self.running_mean, self.running_var = Tensor(zeros(n)), Tensor(zeros(n) + 1)
         self.num_batches_tracked = Tensor(0, dtype=np.int64)
 
     def forward(self, x: TensorLike) -> Tensor:

@@ -13,30 +13,23 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import nn
-from ..autodiff.internal import Array, Shape, Tensor
+from ..autodiff.internal import Tensor
 from ..nn.activation_modules import ACTIVATIONS
+from ..nn.layer import Container, Layer, holding, zeros
 from ..nn.module import children_of, settings_of, state_of
 from ..nn.neuron_graph import Neuron
 
 Description: TypeAlias = dict[str, Any]
 
-_KINDS: list[Callable[..., nn.Module]] = [
-    *(nn.Linear, nn.RBF, nn.Dropout, nn.LayerNorm, nn.BatchNorm1d, nn.Standardize, nn.PReLU),
-    *ACTIVATIONS.values(),
-]
-_LAYERS = {kind.__name__: kind for kind in _KINDS}
-_LAYERS["Standardize"] = lambda num_features: nn.Standardize(*np.ones((2, num_features)))
-_BUILT_IN = (*_KINDS, nn.Sequential, nn.MLP, nn.NeuronGraph, Neuron)
-
-_LARGEST: dict[str, Callable[[Mapping[str, Any]], dict[str, Shape]]] = {
-    "Linear": lambda s: {"weight": (s["n_out"], s["n_in"])},
-    "RBF": lambda s: {"centres": (s["n_out"], s["n_in"])},
-    "LayerNorm": lambda s: {"weight": (*s["normalized_shape"],)} if s["elementwise_affine"] else {},
-    "BatchNorm1d": lambda s: {"running_mean": (s["num_features"],)},
-    "Standardize": lambda s: {"mean": (s["num_features"],)},
-    "PReLU": lambda s: {"weight": (s["num_parameters"],)},
-}
-"""For each layer that allocates, the largest tensor that its settings call for."""
+_PUBLIC = [getattr(nn, name) for name in nn.__all__ if name[0].isupper()]
+_KINDS = [*(kind for kind in _PUBLIC if issubclass(kind, Layer)), *ACTIVATIONS.values()]
+_LAYERS: dict[str, Callable[..., nn.Module]] = {kind.__name__: kind for kind in _KINDS}
+"""Those that their settings describe in full."""
+_LAYERS["Standardize"] = lambda num_features: nn.Standardize(
+    zeros(num_features), zeros(num_features) + 1
+)
+_CONTAINERS = {kind.__name__: kind for kind in _PUBLIC if issubclass(kind, Container)}
+_BUILT_IN = (*_KINDS, *_CONTAINERS.values(), nn.Standardize, nn.NeuronGraph, Neuron)
 
 
 def describe(module: nn.Module, above: tuple[nn.Module, ...] = ()) -> Description:
@@ -82,27 +75,19 @@ def _spelled(description: Description) -> str:
     return f"{'its own ' if description.get('custom') else ''}{description['type']}({settings})"
 
 
-def build(description: Description, unclaimed: dict[str, Array], path: str = "") -> nn.Module:
-    """The described module. Each layer claims its largest tensor before it allocates anything."""
+def build(description: Description, path: str = "") -> nn.Module:
+    """The described module, with fresh weights."""
     kind, settings = description["type"], description["settings"]
     if description.get("custom"):
         raise ValueError(
             f"its {kind} {f'at {path[:-1]!r} ' if path else ''}is code of your own, which a file "
             "does not hold. Build the model, and fill it with tm.load(path, into=model)."
         )
-    children = {
-        key: build(child, unclaimed, f"{path}{key}.")
-        for key, child in description["children"].items()
-    }
     if kind in _LAYERS:
-        for key, shape in _LARGEST[kind](settings).items() if kind in _LARGEST else ():
-            if path + key not in unclaimed or unclaimed.pop(path + key).shape != shape:
-                raise ValueError(f"it has no tensor {path + key!r} of shape {shape}.")
         return _LAYERS[kind](**settings)
-    if kind in ("Sequential", "MLP"):
-        stack = object.__new__(nn.MLP if kind == "MLP" else nn.Sequential)
-        vars(stack).update({key: child for key, child in children.items() if key.isdigit()})
-        return stack
+    children = {key: build(x, f"{path}{key}.") for key, x in description["children"].items()}
+    if kind in _CONTAINERS:
+        return holding(_CONTAINERS[kind], children)
     if kind == "Neuron":
         weights, bias = dict.fromkeys(settings["sources"], 0), 0 if settings["bias"] else None
         return Neuron(settings["name"], weights, bias, children["activation"])

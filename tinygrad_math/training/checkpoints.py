@@ -11,9 +11,11 @@ import numpy as np
 
 from ..autodiff.internal import Array, drawing_from, generator, set_array
 from ..nn import Module
-from ..nn.carried import carried_by
+from ..nn.carried import carried_by, places_in
 from ..nn.frames import Columns
-from ..nn.module import first_names, fitted_columns, loader, members, set_fitted_columns, state_of
+from ..nn.layer import allocating_only
+from ..nn.loading import loader
+from ..nn.module import first_names, fitted_columns, members, set_fitted_columns, state_of
 from ..optim import Optimizer
 from . import architecture, storage
 
@@ -75,7 +77,8 @@ def load(
             return _rebuild(header, weights)
         if header is not None:
             _check_architecture(header["architecture"], into)
-        load_weights, columns = loader(into, weights), _columns(into, header or {})
+        load_weights = loader(state_of(into), places_in(into), weights)
+        columns = _columns(into, header or {})
         if optimizer is not None:
             _resume(optimizer, trained, header or {}, tensors)
     except ValueError as error:
@@ -123,8 +126,9 @@ def _rebuild(header: Mapping[str, Any] | None, weights: dict[str, Array]) -> Mod
             "tm.save did not write it, so it records no architecture. Build the model, and fill it "
             "with tm.load(path, into=model)."
         )
-    with drawing_from(np.random.default_rng(0)):  # the initial weights that it draws are never used
-        model = architecture.build(header["architecture"], dict(weights))
+    stream = np.random.default_rng(0)  # the initial weights that it draws are never used
+    with drawing_from(stream), allocating_only(x.shape for x in weights.values()):
+        model = architecture.build(header["architecture"])
     if architecture.difference(header["architecture"], architecture.describe(model)) or (
         state_of(model).keys() != weights.keys()
     ):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ...autodiff.internal import Array, Tensor, as_tensor, leaves_of, try_form
+from ...autodiff.internal import Array, Tensor, as_tensor, keeping_blocks, leaves_of, try_form
 from ...autodiff.program import Impure, Node, Program, pruned, record_pure, simplified
 from .rules import is_known
 from .translate import EVALUATE, translate
@@ -51,7 +51,8 @@ def checked_export(
 def record(model: Callable[..., Any], arrays: Sequence[Array]) -> Program:
     """What the outputs depend on. That leaves out checks on values, which ONNX cannot raise."""
     try:
-        program = record_pure(lambda *xs: tuple(map(as_tensor, leaves_of(model(*xs)))), *arrays)
+        with keeping_blocks():
+            program = record_pure(lambda *xs: tuple(map(as_tensor, leaves_of(model(*xs)))), *arrays)
     except Impure as error:
         raise ValueError(
             f"export_onnx: the model assigns to its state at {error.where}, and an ONNX file keeps "

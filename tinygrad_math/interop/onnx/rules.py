@@ -26,10 +26,11 @@ from ...autodiff.ops import (
 )
 from ...autodiff.ops import elementwise as e
 from ...autodiff.program import Node
+from . import images, normalization, recurrent  # noqa: F401 (they register their rules)
 from .graph import Value
 from .indexing import index, scatter
+from .native import Rule, is_native
 
-Rule: TypeAlias = Callable[..., Any]
 Formula: TypeAlias = Callable[..., Value]
 
 
@@ -48,7 +49,7 @@ def is_known(node: Node) -> bool:
     """Whether the op has an ONNX form. In float64, where many lack a kernel, an expansion wins."""
     assert node.op is not None
     expands = node.op.expansion_rule and any(x.dtype == np.float64 for x in node.inputs)
-    return node.op in RULES or bool(node.op.onnx_name and not expands)
+    return node.op in RULES or is_native(node) or bool(node.op.onnx_name and not expands)
 
 
 def by_name(node: Node, *xs: Value) -> Any:

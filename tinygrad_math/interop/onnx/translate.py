@@ -12,6 +12,7 @@ from ...autodiff.internal import Tensor, array_of
 from ...autodiff.program import Node, Program
 from .batch import Recordings, Symbolic, refuse_batch
 from .graph import Graph, Value, element_type
+from .native import NATIVE, is_native
 from .rules import RULES, by_name, is_known, widened
 
 OPSET, IR_VERSION = 18, 8
@@ -64,7 +65,8 @@ def translate(programs: Sequence[Program], names: Mapping[Tensor, str]) -> onnx.
     values: dict[Node, Any] = dict(zip(program.inputs, graph.inputs, strict=True))
     for node in program.nodes:
         if node.op:
-            result = RULES.get(node.op, by_name)(node, *(values[x] for x in node.inputs))
+            rule = NATIVE[node.op].rule if is_native(node) else RULES.get(node.op, by_name)
+            result = rule(node, *(values[x] for x in node.inputs))
             values[node] = result.astype(node.dtype) if node.op.output_count == 1 else result
         elif (tensor := recordings.tensors.get(node)) is not None:
             name = names.get(tensor, "")

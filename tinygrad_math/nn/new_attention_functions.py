@@ -1,0 +1,3 @@
+"""Temporary list of exports."""
+
+__all__: list[str] = []
