@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...autodiff.program import Node, Program, first_difference
+from ...autodiff.transforms.loop import LOOPS
 
 
 class Symbolic(NamedTuple):
@@ -28,9 +29,10 @@ def refuse_batch(line: str, what: str) -> NoReturn:
 class Recordings:
     """Programs with one structure. The first stands for all, and its nodes are the keys."""
 
-    def __init__(self, programs: Sequence[Program]) -> None:
+    def __init__(self, programs: Sequence[Program], sizes: Sequence[int] = ()) -> None:
+        """The bodies of a loop are told the batch `sizes`, which their inputs need not show."""
         self.first = programs[0]
-        self.sizes = [len(p.inputs[0].shape) and p.inputs[0].shape[0] for p in programs]
+        self.sizes = sizes or [len(p.inputs[0].shape) and p.inputs[0].shape[0] for p in programs]
         self.tensors = {state.value: state.tensor for p in programs for state in p.state}
         for other in programs[1:]:
             if (line := first_difference(self.first, other, self._fixed)) is not None:
@@ -42,6 +44,8 @@ class Recordings:
     def _fixed(self, node: Node) -> Any:
         """What must be the same at every size."""
         args = {key: value for key, value in node.args.items() if key != "shape"}
+        if node.op in LOOPS:  # whose bodies are compared when they are written
+            args = {"form": args["form"]._replace(length=0)}
         dtypes = [dtype for _, dtype in node.types]
         return args, node.ndim, dtypes, node.value is None, self.tensors.get(node)
 

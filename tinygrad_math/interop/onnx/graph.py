@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -86,21 +87,38 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.initializers: dict[str, onnx.TensorProto] = {}
         self._computed: dict[Symbolic, Value] = {}
+        self._prefix = ""
+
+    def inner(self, recordings: Recordings) -> Graph:
+        """A graph for the body of the next node. It can read all that this one has so far."""
+        inner = copy.copy(self)
+        inner.recordings, inner.nodes, inner._computed = recordings, [], {}
+        inner._prefix = self.next_name("body")
+        return inner
+
+    def next_name(self, kind: str) -> str:
+        return f"{self._prefix}/{kind}_{len(self.nodes)}"
 
     def add(
         self, kind: str, inputs: Sequence[Value], dtype: DTypeLike, name: str = "", **settings: Any
     ) -> Value:
-        name = name or f"/{kind}_{len(self.nodes)}"
+        name = name or self.next_name(kind)
         sources = [x.name for x in inputs]
         self.nodes.append(onnx.helper.make_node(kind, sources, [name], name, **settings))
         return Value(self, name, np.dtype(dtype))
 
     def add_several(self, kind: str, inputs: Sequence[Value], node: Node) -> list[Value]:
         """An operator with an output for each of the node's, and its keyword arguments."""
-        name, sources = f"/{kind}_{len(self.nodes)}", [x.name for x in inputs]
-        outputs = [Value(self, f"{name}_{i}", dtype) for i, (_, dtype) in enumerate(node.types)]
+        return self.add_outputs(kind, inputs, [dtype for _, dtype in node.types], **node.args)
+
+    def add_outputs(
+        self, kind: str, inputs: Sequence[Value], dtypes: Sequence[DTypeLike], /, **settings: Any
+    ) -> list[Value]:
+        """An operator with an output of each dtype."""
+        name, sources = self.next_name(kind), [x.name for x in inputs]
+        outputs = [Value(self, f"{name}_{i}", np.dtype(dtype)) for i, dtype in enumerate(dtypes)]
         results = [x.name for x in outputs]
-        self.nodes.append(onnx.helper.make_node(kind, sources, results, name, **node.args))
+        self.nodes.append(onnx.helper.make_node(kind, sources, results, name, **settings))
         return outputs
 
     def constant(self, data: Any, dtype: DTypeLike | None = None, name: str = "") -> Value:
