@@ -1,3 +1,5 @@
 """Temporary list of exports."""
 
-__all__: list[str] = []
+from .lookup import embedding, one_hot
+
+__all__ = ["embedding", "one_hot"]

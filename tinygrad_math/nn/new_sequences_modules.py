@@ -1,3 +1,6 @@
 """Temporary list of exports."""
 
-__all__: list[str] = []
+from .embeddings import Embedding
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+
+__all__ = ["GRU", "LSTM", "RNN", "Embedding", "GRUCell", "LSTMCell", "RNNCell"]
