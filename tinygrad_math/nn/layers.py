@@ -10,11 +10,11 @@ from typing import Any, overload
 import numpy as np
 
 from ..autodiff import Tensor, exp, relu, square
-from ..autodiff.internal import TensorLike, as_float, uniform
-from ..autodiff.ops.elementwise import piecewise
+from ..autodiff.internal import TensorLike
 from ..autodiff.ops.products import linear
 from .activation_modules import ActivationLike, as_activation
 from .arguments import as_input, count, flag, number
+from .dense import dropout
 from .init import Initialiser, suited_to, xavier
 from .layer import Container, Layer, drawn, zeros
 from .module import Module, Parameter
@@ -148,15 +148,14 @@ class RBF(Layer):
 class Dropout(Layer):
     """In training, each element becomes 0 with probability p, and the rest grow by 1 / (1 − p)."""
 
-    def __init__(self, p: float = 0.5) -> None:
-        self.p = number("The probability p", p, 0, 1)
+    inplace = False
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        self.p, self.inplace = number("The probability p", p, 0, 1), flag("inplace", inplace)
 
     def forward(self, x: TensorLike) -> Tensor:
         """x with a fresh mask in training, and x itself in evaluation."""
-        h = as_float(x)
-        if not (self.training and self.p):
-            return h
-        return piecewise(uniform(h.shape) < self.p, 0, h * (1 / (1 - self.p) if self.p < 1 else 1))
+        return dropout(x, self.p, self.training, self.inplace)
 
     def _settings(self) -> dict[str, Any]:
         return {"p": self.p}

@@ -1,3 +1,6 @@
 """Temporary list of exports."""
 
-__all__: list[str] = []
+from .dense import dropout, linear
+from .norms import batch_norm, group_norm, layer_norm, normalize, rms_norm
+
+__all__ = ["batch_norm", "dropout", "group_norm", "layer_norm", "linear", "normalize", "rms_norm"]

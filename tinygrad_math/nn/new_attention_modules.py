@@ -1,3 +1,5 @@
 """Temporary list of exports."""
 
-__all__: list[str] = []
+from .normalization import BatchNorm2d, GroupNorm, RMSNorm
+
+__all__ = ["BatchNorm2d", "GroupNorm", "RMSNorm"]

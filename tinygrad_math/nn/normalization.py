@@ -7,20 +7,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..autodiff import Tensor, no_grad, sqrt, square
+from ..autodiff import Tensor
 from ..autodiff.internal import Shape, TensorLike, array_of, as_float, as_tensor
-from ..autodiff.ops.shapes import shaped
-from .arguments import as_input, check_finite, count, number
+from .arguments import as_input, check_finite, count, flag, number
 from .frames import columns_of
 from .layer import Layer, zeros
 from .module import Module, Parameter
+from .norms import (
+    as_shape,
+    batch_norm,
+    channels_last_hint,
+    check_ending,
+    group_norm,
+    layer_norm,
+    rms_norm,
+)
 
 
-def _moments(x: Tensor, axis: Shape) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the deviations from it, and the variance."""
-    mean = x.mean(axis=axis, keepdims=True)
-    deviations = x - mean
-    return mean, deviations, square(deviations).mean(axis=axis, keepdims=True)
+def _affine(shape: Shape, weight: bool, bias: bool) -> tuple[Parameter | None, Parameter | None]:
+    """A weight of ones and a bias of zeros, where they are wanted."""
+    return (
+        Parameter(zeros(*shape) + 1) if weight else None,
+        Parameter(zeros(*shape)) if weight and bias else None,
+    )
 
 
 class LayerNorm(Layer):
@@ -33,26 +42,13 @@ class LayerNorm(Layer):
         elementwise_affine: bool = True,
         bias: bool = True,
     ) -> None:
-        lengths = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
-        self.normalized_shape = shape = tuple(count("normalized_shape", n) for n in lengths)
-        self.eps = number("eps", eps, 0)
-        self.weight = Parameter(zeros(*shape) + 1) if elementwise_affine else None
-        self.bias = Parameter(zeros(*shape)) if elementwise_affine and bias else None
+        self.normalized_shape, self.eps = as_shape(normalized_shape), number("eps", eps, 0)
+        self.weight, self.bias = _affine(self.normalized_shape, elementwise_affine, bias)
 
     def forward(self, x: TensorLike) -> Tensor:
         """Each sample normalised by its own mean and variance."""
-        x = as_float(x)
-        x = x if self.weight is None else x.astype(self.weight.dtype, copy=False)
-        n = len(self.normalized_shape)
-        if x.shape[-n:] != self.normalized_shape:
-            raise ValueError(
-                f"LayerNorm takes inputs whose shape ends in {self.normalized_shape}, not "
-                f"{x.shape}. Build it with the width of the layer before it."
-            )
-        _, deviations, variance = _moments(x, tuple(range(-n, 0)))
-        y = deviations / sqrt(variance + self.eps)
-        y = y if self.weight is None else y * self.weight
-        return y if self.bias is None else y + self.bias
+        check_ending("LayerNorm", x := as_float(x), self.normalized_shape)
+        return layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -63,65 +59,154 @@ class LayerNorm(Layer):
         }
 
 
-class BatchNorm1d(Layer):
-    """(x − mean) / √(variance + eps) · weight + bias, for each feature of (batch, features).
+class RMSNorm(Layer):
+    """x / √(mean(x²) + eps) · weight, over the last axes. eps is by default the machine's."""
 
-    Training uses the batch's statistics, and moves the running ones towards them by the share
-    `momentum`. Evaluation uses the running ones. (batch, features, length) is accepted too.
-    """
+    normalized_shape: Shape
+    eps: float | None
 
     def __init__(
-        self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
     ) -> None:
-        n = count("num_features", num_features)
-        self.eps, self.momentum = number("eps", eps, 0), number("momentum", momentum, 0, 1)
-        self.weight = Parameter(zeros(n) + 1) if affine else None
-        self.bias = Parameter(zeros(n)) if affine else None
-        self.running_mean, self.running_var = Tensor(zeros(n)), Tensor(zeros(n) + 1)
-        self.num_batches_tracked = Tensor(0, dtype=np.int64)
+        self._keep(
+            normalized_shape=as_shape(normalized_shape),
+            eps=None if eps is None else number("eps", eps, 0),
+            elementwise_affine=flag("elementwise_affine", elementwise_affine),
+        )
+        self.weight, _ = _affine(self.normalized_shape, elementwise_affine, False)
 
     def forward(self, x: TensorLike) -> Tensor:
-        """The normalised batch. In training, the running statistics learn from it."""
-        x = as_tensor(x).astype(self.running_mean.dtype, copy=False)
-        features = self.running_mean.size
-        if x.ndim not in (2, 3) or x.shape[1] != features:
-            raise ValueError(
-                f"BatchNorm1d takes the shape (batch, {features}) or (batch, {features}, length), "
-                f"not {x.shape}. Give one sample as x.reshape(1, -1)."
-            )
-        shape = (features, 1)[: x.ndim - 1]
-        if self.training:
-            deviations, variance = self._observe(x)
-        else:
-            deviations = x - shaped(self.running_mean, shape)
-            variance = shaped(self.running_var, shape)
-        spread = sqrt(variance + self.eps)
-        y = deviations * ((1 if self.weight is None else shaped(self.weight, shape)) / spread)
-        return as_tensor(y if self.bias is None else y + shaped(self.bias, shape))
+        """Each sample divided by its own root mean square."""
+        check_ending("RMSNorm", x := as_float(x), self.normalized_shape)
+        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
-    def _observe(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The batch's deviations and variance, after the running statistics have learned them."""
-        n, share = x.size // x.shape[1], self.momentum
-        if n < 2:
+
+class GroupNorm(Layer):
+    """(x − mean) / √(variance + eps) · weight + bias, over each group of a sample's channels."""
+
+    num_groups: int
+    num_channels: int
+    eps: float
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        bias: bool = True,
+    ) -> None:
+        self._keep(
+            num_groups=count("num_groups", num_groups),
+            num_channels=count("num_channels", num_channels),
+            eps=number("eps", eps, 0),
+            affine=flag("affine", affine),
+        )
+        if num_channels % num_groups:
             raise ValueError(
-                f"BatchNorm1d cannot take a variance over a batch of shape {x.shape}. Train on two "
-                "samples or more, and call model.eval() or model.predict(x) to evaluate."
+                f"GroupNorm cannot make {num_groups} equal groups of {num_channels} channels. Give "
+                "num_groups first, and choose one that divides num_channels."
             )
-        mean, deviations, variance = _moments(x, (0, 2)[: x.ndim - 1])
-        with no_grad():
-            unbiased = variance.ravel() * (n / (n - 1))
-            self.running_mean.data = (1 - share) * self.running_mean + share * mean.ravel()
-            self.running_var.data = (1 - share) * self.running_var + share * unbiased
-            self.num_batches_tracked.data = self.num_batches_tracked + 1
-        return deviations, variance
+        self.weight, self.bias = _affine((self.num_channels,), affine, flag("bias", bias))
+
+    def forward(self, input: TensorLike) -> Tensor:
+        """For the shape (batch, channels, ...)."""
+        x, channels = as_float(input), self.num_channels
+        if x.shape[1:2] != (channels,):
+            hint = channels_last_hint(x, channels) or " Give one sample as x[None]."
+            raise ValueError(
+                f"GroupNorm takes the shape (batch, {channels}, ...), not {x.shape}.{hint}"
+            )
+        return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
     def _settings(self) -> dict[str, Any]:
-        return {
-            "num_features": self.running_mean.size,
+        return super()._settings() | {"bias": self.bias is not None}
+
+
+class BatchNorm(Layer):
+    """What BatchNorm1d and BatchNorm2d share, which is all but the shapes that they take."""
+
+    track_running_stats = True
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *,
+        bias: bool = True,
+    ) -> None:
+        self.num_features = n = count("num_features", num_features)
+        self.eps = number("eps", eps, 0)
+        self.momentum = None if momentum is None else number("momentum", momentum, 0, 1)
+        self.track_running_stats = tracks = flag("track_running_stats", track_running_stats)
+        self.weight, self.bias = _affine((n,), affine, flag("bias", bias))
+        self.running_mean = Tensor(zeros(n)) if tracks else None
+        self.running_var = Tensor(zeros(n) + 1) if tracks else None
+        self.num_batches_tracked = Tensor(0, dtype=np.int64) if tracks else None
+
+    def _channels(self) -> int:
+        """Old pickles have no `num_features`."""
+        return self.num_features if self.running_mean is None else self.running_mean.size
+
+    def _normalised(self, x: Tensor, layouts: dict[int, str]) -> Tensor:
+        """`layouts` has the names of the axes after the channels, for each ndim that is taken."""
+        channels, mean, variance = self._channels(), self.running_mean, self.running_var
+        if x.ndim not in layouts or x.shape[1] != channels:
+            wanted = " or ".join(f"(batch, {channels}{rest})" for rest in layouts.values())
+            hint = channels_last_hint(x, channels) if x.ndim in layouts else ""
+            raise ValueError(
+                f"{type(self).__name__} takes the shape {wanted}, not {x.shape}."
+                f"{hint or ' Give one sample as x[None], or build the layer to match.'}"
+            )
+        if mean is not None and not self.training:
+            return batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
+        if not self.track_running_stats or (seen := self.num_batches_tracked) is None:
+            return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
+        share = 1 / (seen + 1) if self.momentum is None else self.momentum
+        y = batch_norm(x, mean, variance, self.weight, self.bias, True, share, self.eps)
+        seen.data = seen + 1
+        return y
+
+    def _settings(self) -> dict[str, Any]:
+        settings = {
+            "num_features": self._channels(),
             "eps": self.eps,
             "momentum": self.momentum,
             "affine": self.weight is not None,
         }
+        if self.running_mean is None:
+            settings["track_running_stats"] = False
+        if self.weight is not None and self.bias is None:
+            settings["bias"] = False
+        return settings
+
+
+class BatchNorm1d(BatchNorm):
+    """(x − mean) / √(variance + eps) · weight + bias, for each feature of (batch, features).
+
+    Training uses the batch's statistics, and moves the running ones towards them by the share
+    `momentum`, or with None keeps their plain average. Evaluation uses the running ones, if they
+    are tracked. (batch, features, length) is accepted too.
+    """
+
+    def forward(self, x: TensorLike) -> Tensor:
+        """The normalised batch. In training, the running statistics learn from it."""
+        return self._normalised(as_tensor(x), {2: "", 3: ", length"})
+
+
+class BatchNorm2d(BatchNorm):
+    """As BatchNorm1d, for each channel of (batch, channels, height, width)."""
+
+    def forward(self, input: TensorLike) -> Tensor:
+        """The normalised batch. In training, the running statistics learn from it."""
+        return self._normalised(as_tensor(input), {4: ", height, width"})
 
 
 class Standardize(Module):
