@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Shape, setting, uniform
+from ..autodiff.internal import Shape, Tensor, setting, uniform
 from .module import Module, Parameter
 
 _UNCLAIMED: ContextVar[Counter[Shape] | None] = ContextVar("unclaimed", default=None)
@@ -31,17 +31,20 @@ class Layer(Module):
 
 
 class Container(Module):
-    """A module that its sub-modules describe in full, having no setting or tensor of its own."""
+    """A module with no tensor of its own, so that `tm.load` builds it around its sub-modules."""
 
     def _hold(self, children: Mapping[str, Module]) -> None:
-        """Take the sub-modules by name, in place of the constructor. A file chooses the names."""
+        """Take the sub-modules by name, in place of the constructor. A file chooses the names.
+
+        A container that has `_settings` gets those too, as keywords.
+        """
         vars(self).update({key: child for key, child in children.items() if key.isdigit()})
 
 
-def holding(kind: type[Container], children: Mapping[str, Module]) -> Container:
+def holding(kind: type[Container], children: Mapping[str, Module], /, **settings: Any) -> Container:
     """A container of that kind around the sub-modules."""
     container = object.__new__(kind)
-    container._hold(children)
+    container._hold(children, **settings)
     return container
 
 
@@ -59,6 +62,11 @@ def zeros(*shape: int) -> np.ndarray[Any, np.dtype[np.float32]]:
     return np.zeros(shape, np.float32)
 
 
+def within(shape: Shape, bound: float) -> Tensor:
+    """Draws that are uniform within ±bound."""
+    return (2 * uniform(shape) - 1) * bound
+
+
 def drawn(*shape: int, bound: float) -> Parameter:
     """A parameter that is uniform within ±bound."""
-    return Parameter(zeros(*shape) + (2 * uniform(shape) - 1) * bound)
+    return Parameter(zeros(*shape) + within(shape, bound))

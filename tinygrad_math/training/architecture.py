@@ -87,7 +87,7 @@ def build(description: Description, path: str = "") -> nn.Module:
         return _LAYERS[kind](**settings)
     children = {key: build(x, f"{path}{key}.") for key, x in description["children"].items()}
     if kind in _CONTAINERS:
-        return holding(_CONTAINERS[kind], children)
+        return holding(_CONTAINERS[kind], children, **settings)
     if kind == "Neuron":
         weights, bias = dict.fromkeys(settings["sources"], 0), 0 if settings["bias"] else None
         return Neuron(settings["name"], weights, bias, children["activation"])
