@@ -166,9 +166,10 @@ def test_no_truncation_and_no_flipped_byte_goes_unnoticed(path):
 
 def rewrite(path, change):
     """Change the header, and give the file the checksum that goes with it."""
-    header, tensors = storage.read(path)
+    with path.open("rb") as file:
+        header, _ = storage.read(file)
     change(header)
-    storage.write(path, header, tensors)
+    storage.write(path, header, safetensors.numpy.load(path.read_bytes()))
 
 
 @pytest.mark.parametrize(
@@ -253,8 +254,7 @@ def test_files_travel_to_and_from_pytorch(path):
     theirs.load_state_dict(load_file(path))
     np.testing.assert_allclose(ours.predict(X), theirs(x).detach(), atol=1e-5)
     save_file(theirs.bfloat16().state_dict(), path)
-    with pytest.raises(ValueError, match="float32"):
-        tm.load(path, into=ours)
+    assert tm.load(path, into=ours)[0].weight.tolist() == theirs[0].weight.tolist()
 
 
 def test_the_file_of_format_1_opens_for_good():

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, drawing_from, generator, set_array
+from ..autodiff.internal import drawing_from, generator, user_frame
 from ..nn import Module
+from ..nn.arguments import flag
 from ..nn.carried import carried_by, places_in
 from ..nn.frames import Columns
 from ..nn.layer import allocating_only
-from ..nn.loading import loader
+from ..nn.loading import loader, make_hollow
 from ..nn.module import first_names, fitted_columns, members, set_fitted_columns, state_of
 from ..optim import Optimizer
-from . import architecture, storage
+from . import architecture, published, storage
+from .tensor_files import Entry
 
 _OPTIMIZER = "optimizer/"
 
@@ -30,7 +34,7 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
     if not isinstance(model, Module):
         raise TypeError(f"save takes an nn.Module and then a path, not {model!r:.60}.")
     state, names = state_of(model), first_names(model)
-    tensors = {name: x.numpy() for name, x in (state | carried_by(model)).items()}
+    tensors = {k: x.data if x.ndim else x.numpy() for k, x in (state | carried_by(model)).items()}
     header: dict[str, Any] = {
         "architecture": architecture.describe(model),
         "shared": {name: names[x] for name, x in state.items() if names[x] != name},
@@ -54,12 +58,20 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
 
 
 def load(
-    path: str | os.PathLike[str], into: Module | None = None, optimizer: Optimizer | None = None
+    path: str | os.PathLike[str],
+    into: Module | None = None,
+    optimizer: Optimizer | None = None,
+    *,
+    rename: published.Rename | None = None,
+    strict: bool = True,
 ) -> Module:
     """Rebuild a model made of built-in parts, or fill the model `into`, and return it.
 
-    With `optimizer`, which is that of `into`, its state and the random stream are restored too.
-    Nothing in the file is run. If the file is unsound or does not fit, nothing changes.
+    `path` is a safetensors file, an index of shards, or a folder with either. `rename(key)` gives
+    the model's name for a key, or None to skip it. Unless `strict`, keys that only one side has are
+    left out, with a warning. With `optimizer`, which is that of `into`, its state and the random
+    stream are restored too. Nothing in the file is run. If the file is unsound or does not fit,
+    nothing changes.
     """
     if into is not None and not isinstance(into, Module):
         raise TypeError(f"load takes a path and then into=, an nn.Module, not {into!r:.60}.")
@@ -68,19 +80,38 @@ def load(
             "An optimizer belongs to a model that exists. Write model = tm.load(path), make the "
             "optimizer from its parameters, and then tm.load(path, model, optimizer)."
         )
+    if rename is not None and not callable(rename):
+        raise TypeError(f"rename is a function from the file's key to a name, not {rename!r:.60}.")
+    adapted = not flag("strict", strict) or rename is not None
+    if adapted and (into is None or optimizer is not None):
+        raise ValueError(
+            "rename= and strict=False fit weights to another model. Pass that as into=, and leave "
+            "optimizer= out."
+        )
     source = Path(path)
     trained = [] if into is None or optimizer is None else _trained_names(into, optimizer)
+    with ExitStack() as files:
+        with _explaining(source):
+            header, tensors = published.read(source, files)
+        origins = published.renamed((k for k in tensors if not k.startswith(_OPTIMIZER)), rename)
+        weights = {name: tensors[key] for name, key in origins.items()}
+        with _explaining(source):
+            if into is None:
+                return _rebuild(header, weights)
+            load_weights = _checked_loader(into, None if rename else header, weights, strict)
+            columns = _columns(into, header or {}, origins if adapted else None)
+            if optimizer is not None:
+                _resume(optimizer, trained, header or {}, tensors)
+        load_weights()
+    for module, names in columns:
+        set_fitted_columns(module, names)
+    return into
+
+
+@contextmanager
+def _explaining(source: Path) -> Iterator[None]:
     try:
-        header, tensors = storage.read(source)
-        weights = {name: x for name, x in tensors.items() if not name.startswith(_OPTIMIZER)}
-        if into is None:
-            return _rebuild(header, weights)
-        if header is not None:
-            _check_architecture(header["architecture"], into)
-        load_weights = loader(state_of(into), places_in(into), weights)
-        columns = _columns(into, header or {})
-        if optimizer is not None:
-            _resume(optimizer, trained, header or {}, tensors)
+        yield
     except ValueError as error:
         raise ValueError(f"Cannot load {source}: {error}") from None
     except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
@@ -88,16 +119,23 @@ def load(
             f"Cannot load {source}: its contents do not describe this model "
             f"({type(error).__name__}: {error}). Use the file that tm.save wrote."
         ) from None
-    load_weights()
-    for module, names in columns:
-        set_fitted_columns(module, names)
-    return into
 
 
-def _columns(model: Module, header: Mapping[str, Any]) -> list[tuple[Module, Columns]]:
-    """Each module once, with the columns that the file's weights were fitted to."""
-    saved = header.get("columns", {})
-    return [(m, tuple(map(str, saved.get(name, ())))) for name, m in model.named_modules()]
+def _columns(
+    model: Module, header: Mapping[str, Any], origins: Mapping[str, str] | None = None
+) -> list[tuple[Module, Columns]]:
+    """Each module once, with the columns that the file's weights were fitted to.
+
+    Given the file's key for each of the model's, the columns go where a module's first tensor goes.
+    """
+    saved, paths = header.get("columns", {}), []
+    for path, module in model.named_modules():
+        first = "" if origins is None else next(iter(state_of(module)), "")
+        if origins is None:
+            paths.append((module, path))
+        elif (key := origins.get(f"{path}.{first}" if path else first)) is not None:
+            paths.append((module, key.removesuffix(first).removesuffix(".")))
+    return [(module, tuple(map(str, saved.get(path, ())))) for module, path in paths]
 
 
 def _trained_names(model: Module, optimizer: Optimizer) -> list[str]:
@@ -112,15 +150,26 @@ def _trained_names(model: Module, optimizer: Optimizer) -> list[str]:
     return [names[p] for p in optimizer.params]
 
 
-def _check_architecture(saved: architecture.Description, model: Module) -> None:
-    if words := architecture.difference(saved, architecture.describe(model)):
+def _checked_loader(
+    model: Module, header: Mapping[str, Any] | None, weights: Mapping[str, Entry], strict: bool
+) -> Callable[[], object]:
+    """The function that fills the model, if the keys fit it, and so does any architecture."""
+    words = header and architecture.difference(header["architecture"], architecture.describe(model))
+    try:
+        load_weights = loader(state_of(model), places_in(model), weights, strict)
+    except ValueError as error:
+        raise ValueError(f"{words}. {error}" if words else error) from None
+    if words and strict:
         raise ValueError(
-            f"{words}. Build the model that was saved. To take the weights regardless, use "
-            "model.load_state_dict(safetensors.numpy.load_file(path))."
+            f"{words}. Build the model that was saved. To take the weights regardless, pass "
+            "strict=False."
         )
+    if words:
+        warnings.warn(f"strict=False overlooks that {words}.", stacklevel=user_frame()[1])
+    return load_weights
 
 
-def _rebuild(header: Mapping[str, Any] | None, weights: dict[str, Array]) -> Module:
+def _rebuild(header: Mapping[str, Any] | None, weights: Mapping[str, Entry]) -> Module:
     if header is None:
         raise ValueError(
             "tm.save did not write it, so it records no architecture. Build the model, and fill it "
@@ -139,9 +188,8 @@ def _rebuild(header: Mapping[str, Any] | None, weights: dict[str, Array]) -> Mod
     architecture.tie(model, header["shared"])
     state = state_of(model)
     for name, x in state.items():
-        if x.dtype.kind == weights[name].dtype.kind:
-            set_array(x, x.data.astype(weights[name].dtype))
-    model.load_state_dict(weights)
+        make_hollow(x, weights[name].dtype if x.dtype.kind == weights[name].dtype.kind else x.dtype)
+    loader(state, places_in(model), weights)()
     for name in header["frozen"]:
         state[name].requires_grad = False
     parts = dict(members(model))
@@ -156,7 +204,7 @@ def _resume(
     optimizer: Optimizer,
     trained: list[str],
     header: Mapping[str, Any],
-    tensors: Mapping[str, Array],
+    tensors: Mapping[str, Entry],
 ) -> None:
     if "optimizer" not in header:
         raise ValueError(
@@ -168,7 +216,7 @@ def _resume(
             f"only one of its optimizer and this one trains {min(odd)!r}. Give this one the same "
             "parameters."
         )
-    parts: dict[str, dict[str, Array]] = {name: {} for name in trained}
+    parts: dict[str, dict[str, Entry]] = {name: {} for name in trained}
     for key, x in tensors.items():
         if key.startswith(_OPTIMIZER):
             name, _, part = key.removeprefix(_OPTIMIZER).rpartition("/")

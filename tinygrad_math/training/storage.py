@@ -9,16 +9,13 @@ import secrets
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import safetensors
-import safetensors.numpy
+from typing import Any, BinaryIO
 
 from ..autodiff.internal import Array
+from .tensor_files import Entry, contents, layout, written
 
 if sys.platform != "win32":
     import fcntl
@@ -30,25 +27,41 @@ _DRAFT = ".tinygrad_math-{}.part"
 """The name of a file while it is being written, with 16 random hexadecimal digits."""
 
 
-def checksum(header: Mapping[str, Any], tensors: Mapping[str, Array]) -> str:
+def _checksum(
+    header: Mapping[str, Any],
+    tensors: Mapping[str, Array | Entry],
+    pieces: Callable[[str], Iterable[Array]],
+) -> str:
     """SHA-256 of the header as JSON, and then of each tensor's name, dtype, shape and bytes."""
     digest = hashlib.sha256(json.dumps(header).encode())
-    for name, array in sorted(tensors.items()):
-        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
-        digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).data)
+    for name, x in sorted(tensors.items()):
+        digest.update(json.dumps([name, x.dtype.name, x.shape]).encode())
+        for piece in pieces(name):
+            digest.update(piece.data)
     return digest.hexdigest()
 
 
 def write(path: Path, header: Mapping[str, Any], tensors: Mapping[str, Array]) -> None:
     header = {"version": VERSION, **header}
-    # safetensors takes an array's memory as it lies, so it must be in C order.
-    tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    metadata = json.dumps({**header, "sha256": checksum(header, tensors)})
-    write_whole(path, safetensors.numpy.save(tensors, {KEY: metadata}))
+
+    def laid_out(checksum: str) -> tuple[bytes, dict[str, int]]:
+        return layout({KEY: json.dumps({**header, "sha256": checksum})}, tensors)
+
+    _, positions = laid_out("0" * 64)
+    with _replacing(path) as file:
+        checksum = _checksum(header, tensors, lambda k: written(file, positions[k], tensors[k]))
+        file.seek(0)
+        file.write(laid_out(checksum)[0])
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Replace the file in one step, so that an interruption leaves the old one."""
+    with _replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the path's place in one step, so an interruption leaves the old one."""
     path = path.resolve()  # a link stays a link
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path}, as its folder does not exist. Create it.")
@@ -61,7 +74,7 @@ def write_whole(path: Path, content: bytes) -> None:
         with draft.open("wb") as file:
             if path.is_file():
                 shutil.copymode(path, draft)
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
@@ -96,25 +109,9 @@ def _remove_if_abandoned(draft: Path) -> None:
             draft.unlink()
 
 
-def read(path: Path) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+def read(file: BinaryIO) -> tuple[dict[str, Any] | None, dict[str, Entry]]:
     """The verified header, or None if another program wrote the file, and the tensors."""
-    path.open("rb").close()  # for Python's own errors on a folder or a missing file
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata, names = file.metadata() or {}, file.keys()
-            tensors = {name: file.get_tensor(name) for name in names}
-        for x in tensors.values():
-            if x.dtype.isbuiltin == 2:  # bfloat16, once another library has taught it to NumPy
-                raise TypeError(x.dtype.name)
-    except safetensors.SafetensorError as error:
-        raise ValueError(
-            f"it is not a whole safetensors file ({error}). It is truncated or damaged, or in "
-            "another format: from PyTorch, write it with safetensors.torch.save_file."
-        ) from None
-    except (TypeError, AttributeError) as error:
-        raise ValueError(
-            f"it has a dtype that NumPy lacks ({error}). Save the model in float32."
-        ) from None
+    metadata, tensors = contents(file)
     if KEY not in metadata and not any('"architecture": {"type"' in x for x in metadata.values()):
         return None, tensors  # and not ours with a damaged key, which must not skip the checksum
     try:
@@ -128,7 +125,7 @@ def read(path: Path) -> tuple[dict[str, Any] | None, dict[str, Array]]:
             f"it is in format version {version}, and this release reads up to {VERSION}. Upgrade "
             "tinygrad-math."
         )
-    if recorded != checksum(header, tensors):
+    if recorded != _checksum(header, tensors, lambda name: tensors[name].pieces()):
         raise ValueError(
             "its checksum does not match, so it was altered or damaged after it was saved. Use "
             "another copy of the file."
