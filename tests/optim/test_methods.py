@@ -170,7 +170,6 @@ def test_clipping():
         (lambda w: optim.SGD(w), TypeError, "list of tensors"),
         (lambda w: optim.SGD(tm.nn.MLP([1, 1])), TypeError, r"model.parameters\(\)"),
         (lambda w: optim.SGD([w * 2]), TypeError, "leaves"),
-        (lambda w: optim.SGD([{"params": [w]}]), TypeError, "groups"),
         (lambda w: optim.SGD([w], lr=-1), ValueError, "learning rate"),
         (lambda w: optim.SGD([w], lr="0.1"), TypeError, "learning rate"),
         (lambda w: optim.SGD([w], nesterov=True), ValueError, "momentum"),

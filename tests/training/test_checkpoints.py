@@ -175,7 +175,7 @@ def rewrite(path, change):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda h: h.update(version=2), "version 2.*Upgrade"),
+        (lambda h: h.update(version=3), "version 3.*Upgrade"),
         (lambda h: h["architecture"].update(type="print"), "unknown type 'print'"),
         (lambda h: h["architecture"]["settings"].update(n_in=10**4, n_out=10**4), "no tensor"),
         (lambda h: h["architecture"].update(settings=[]), "do not describe"),

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..autodiff import Tensor, minimum, sqrt, square
-from .optimizer import checked, distinct_leaves
+from .groups import distinct_leaves
+from .optimizer import checked
 from .packing import working_dtype
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..autodiff import Tensor
 from ..autodiff.internal import MODE, Array, Unguarded, as_tensor, grad_array, set_number, using
 from .descent import all_finite
+from .groups import Params
 from .line_search import Point, first_finite, strong_wolfe
 from .optimizer import Optimizer, Rate, checked, checked_count
 from .packing import as_vector, assign_vector, cut
@@ -65,7 +65,7 @@ class LBFGS(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: Rate = 1.0,
         max_iter: int = 20,
         history_size: int = 100,
@@ -86,6 +86,11 @@ class LBFGS(Optimizer):
         self.tolerance_change = checked("tolerance_change", tolerance_change)
         self._curvature = Curvature()
         super().__init__(params, lr)
+        if self._groups:
+            raise ValueError(
+                "LBFGS moves all its parameters along one line, so it takes only one group. Pass "
+                "model.parameters()."
+            )
 
     def step(self, closure: Closure) -> Any:  # type: ignore[override]
         """Make up to `max_iter` moves, and return the loss from before them.

@@ -5,19 +5,16 @@ In each formula g is the gradient, negated to `maximize`, plus weight_decay · w
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..autodiff import Tensor
+from .groups import Params
 from .optimizer import Optimizer, Rate, checked
 
 
 class _Method(Optimizer):
-    def __init__(
-        self, params: Iterable[Tensor], lr: Rate, weight_decay: float, maximize: bool
-    ) -> None:
+    def __init__(self, params: Params, lr: Rate, weight_decay: float, maximize: bool) -> None:
         self.weight_decay, self.maximize = checked("weight_decay", weight_decay), bool(maximize)
         super().__init__(params, lr)
 
@@ -44,7 +41,7 @@ class SGD(_Method):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: Rate = 1e-3,
         momentum: float = 0.0,
         dampening: float = 0.0,
@@ -76,7 +73,7 @@ class Adagrad(_Method):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: Rate = 1e-2,
         lr_decay: float = 0.0,
         weight_decay: float = 0.0,
@@ -109,7 +106,7 @@ class RMSprop(_Method):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: Rate = 1e-2,
         alpha: float = 0.99,
         eps: float = 1e-8,
@@ -151,7 +148,7 @@ class Adam(_Method):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: Rate = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -188,7 +185,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: Rate = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..autodiff.internal import (
     primitive,
     set_number,
 )
+from .groups import Group, Params, assign_each, joined, parsed, split
 from .packing import Pack, Packer, Single, working_dtype
 
 Rate: TypeAlias = float | Callable[[int], float]
@@ -48,21 +50,6 @@ def checked_rate(lr: Any) -> float:
     return checked("The learning rate", lr)
 
 
-def distinct_leaves(params: Iterable[Tensor]) -> tuple[Tensor, ...]:
-    """Each of the parameters once."""
-    if isinstance(params, Tensor | Stateful) or not isinstance(params, Iterable):
-        raise TypeError("Pass a list of tensors, such as model.parameters() or [w].")
-    given = list(params)
-    for p in given:
-        if isinstance(p, Mapping):
-            raise TypeError("There are no parameter groups. Make an optimizer for each group.")
-        if not isinstance(p, Tensor) or p.op is not None or p.dtype.kind != "f":
-            raise TypeError(
-                f"Only float leaves, such as model.parameters(), can be trained, not {p!r:.80}."
-            )
-    return tuple(dict.fromkeys(given))
-
-
 _scheduled = primitive(
     "schedule", lambda step, lr: np.float64(checked_rate(lr(int(step)))), None, pure=False
 )
@@ -78,10 +65,23 @@ class Optimizer(Stateful):
     _SETTINGS: ClassVar[tuple[str, ...]] = ()
     """The constructor's arguments after `lr`, which are attributes too."""
 
-    def __init__(self, params: Iterable[Tensor], lr: Rate) -> None:
-        self.params = distinct_leaves(params)
+    _groups: tuple[Optimizer, ...] = ()
+    """With several groups, an optimizer for each. They then hold all the settings and state."""
+
+    def __init__(self, params: Params, lr: Rate) -> None:
+        groups = parsed(params, self._SETTINGS)
+        self.params: tuple[Tensor, ...] = tuple(p for own, _ in groups for p in own)
         if not self.params:
             raise ValueError("The optimizer was given no parameters. Pass model.parameters().")
+        if len(groups) > 1:
+            self._groups = tuple(self._group(i, *group, lr) for i, group in enumerate(groups))
+            self._show_settings()
+        elif groups[0][1]:
+            vars(self).update(vars(self._group(0, *groups[0], lr)))
+        else:
+            self._start(lr)
+
+    def _start(self, lr: Rate) -> None:
         self._steps, self._rate = Tensor(0.0, name="steps"), Tensor(0.0, name="lr")
         # For each parameter, the steps that it sat out for want of a gradient; None if none.
         self._missed: tuple[Tensor | None, ...] = (None,) * len(self.params)
@@ -90,6 +90,38 @@ class Optimizer(Stateful):
         self._packer = Packer()
         self.lr = lr
         self._conform_state()
+
+    def _twin(self, params: Sequence[Tensor], lr: Rate, settings: Mapping[str, Any]) -> Optimizer:
+        """A new optimizer of one group, whose constructor has checked the settings."""
+        maker = next(cls for cls in type(self).__mro__ if "_SETTINGS" in vars(cls))
+        twin: Optimizer = maker(params or [Tensor(0.0)], lr, **settings)
+        if not params:  # a group may be empty
+            twin.params = twin._missed = twin._state = ()
+        return twin
+
+    def _group(self, i: int, params: Sequence[Tensor], options: Any, lr: Rate) -> Optimizer:
+        settings, group = self._settings() | options, copy.copy(self)
+        try:
+            vars(group).update(vars(self._twin(params, settings.pop("lr", lr), settings)))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In group {i}: {error}") from None
+        return group
+
+    @property
+    def param_groups(self) -> tuple[MutableMapping[str, Any], ...]:
+        """Each group's "params", "lr" and other settings. Assign to a key to change a setting."""
+        return tuple(Group(group, self) for group in self._groups or [self])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._groups and name in ("lr", *self._SETTINGS):
+            assign_each(self.param_groups, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _show_settings(self) -> None:
+        """With several groups, make each setting read as a tuple of theirs, as `lr` does."""
+        for name in self._SETTINGS if self._groups else ():
+            vars(self)[name] = tuple(getattr(group, name) for group in self._groups)
 
     def _slots(self) -> dict[str, float]:
         """The state that `_update` keeps for a parameter, with the first value of each part."""
@@ -103,8 +135,13 @@ class Optimizer(Stateful):
         raise NotImplementedError(f"{type(self).__name__} has no update. Use optim.SGD or its kin.")
 
     @property
-    def lr(self) -> Rate:
-        """The learning rate: a number, or a function of the step index, from 0."""
+    def lr(self) -> Any:
+        """The learning rate: a number, or a function of the step index, from 0.
+
+        With several groups it is a tuple of their rates. Assign such a tuple, or one rate for all.
+        """
+        if self._groups:
+            return tuple(group.lr for group in self._groups)
         return as_number(self._rate) if self._schedule is None else self._schedule
 
     @lr.setter
@@ -120,15 +157,22 @@ class Optimizer(Stateful):
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""
-        t, lr = as_number(self._steps) + 1, self._next_rate()
+        if not self._groups:
+            return self._step_at(self._next_rate())
+        rates = [group._next_rate() for group in self._groups]  # first, since a schedule may raise
+        for group, lr in zip(self._groups, rates, strict=True):
+            group._step_at(lr)
+
+    def _step_at(self, lr: Any) -> None:
+        t = as_number(self._steps) + 1
         recording = MODE.get().tapes
         grads = [p.grad for p in self.params] if recording else list(map(grad_array, self.params))
         lags = [
             None if g is None else 0 if missed is None else as_number(missed)
             for g, missed in zip(grads, self._missed, strict=True)
         ]
-        for group in self._singles(lags) if recording else self._packs(lags):
-            group.apply(self._update, lr, t, grads)
+        for part in self._singles(lags) if recording else self._packs(lags):
+            part.apply(self._update, lr, t, grads)
         for i, g in enumerate(grads):
             if g is None:
                 self._sit_out(i)
@@ -174,8 +218,14 @@ class Optimizer(Stateful):
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of the settings, the step count and each parameter's state.
 
-        Its "lr" is None where a schedule gives the rate.
+        Its "lr" is None where a schedule gives the rate. With several groups it is None too, and
+        "groups" has the "lr", the "settings" and the positions of the "params" of each.
         """
+        if self._groups:
+            return joined([group._own_state() for group in self._groups])
+        return self._own_state()
+
+    def _own_state(self) -> dict[str, Any]:
         self._conform_state()
         steps = int(self._steps)
         return {
@@ -197,30 +247,35 @@ class Optimizer(Stateful):
         """Continue from a snapshot, keeping any schedule. If it does not fit, nothing changes."""
         if not isinstance(state, Mapping) or "steps" not in state:
             raise TypeError(f"Pass what an optimizer's state_dict() returned, not {state!r:.60}.")
-        kind, steps = type(self).__name__, checked("steps", state["steps"])
+        kind = type(self).__name__
         if state["type"] != kind or len(state["state"]) != len(self.params):
             raise ValueError(
                 f"The state is that of {state['type']} on {len(state['state'])} parameter(s), and "
                 f"this is {kind} on {len(self.params)}. Build the optimizer that it was saved from."
             )
+        groups = self._groups or [self]
+        parts = split(state, [len(group.params) for group in groups])
+        twins = [group._resumed(part) for group, part in zip(groups, parts, strict=True)]
+        for group, twin in zip(groups, twins, strict=True):
+            vars(group).update(vars(twin))
+        self._show_settings()
+
+    def _resumed(self, state: Mapping[str, Any]) -> Optimizer:
+        """A twin with the state of one group."""
+        steps = checked("steps", state["steps"])
         if state["lr"] is None and self._schedule is None:
             raise ValueError(
                 "The optimizer was saved with a schedule, which is code and so is not stored. "
                 "Build this one with the same schedule as its lr."
             )
-        # A twin takes the state first, and its constructor checks the settings.
-        maker = next(cls for cls in type(self).__mro__ if "_SETTINGS" in vars(cls))
-        twin = maker(
-            self.params,
-            state["lr"] if self._schedule is None else self._schedule,
-            **state["settings"],
-        )
+        lr = state["lr"] if self._schedule is None else self._schedule
+        twin = self._twin(self.params, lr, state["settings"])
         twin._steps.data = steps
         missed = [steps - checked("updates", n, steps + 1) for n in state["updates"]]
         counted = zip(missed, self.params, strict=True)
         twin._missed = tuple(Tensor(n) if n else None for n, _ in counted)
         twin._load_state(state["state"])
-        vars(self).update(vars(twin))
+        return twin
 
     def _load_state(self, state: Sequence[Mapping[str, Any]]) -> None:
         kind = type(self).__name__

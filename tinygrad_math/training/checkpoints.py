@@ -52,6 +52,8 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
         saved = optimizer.state_dict()
         for name, parts in zip(trained, saved.pop("state"), strict=True):
             tensors |= {f"{_OPTIMIZER}{name}/{part}": x for part, x in parts.items()}
+        for group in saved.get("groups", ()):
+            group["params"] = [trained[i] for i in group["params"]]
         header["optimizer"] = saved | {"updates": dict(zip(trained, saved["updates"], strict=True))}
         header["random"] = generator().bit_generator.state
     storage.write(Path(path), header, tensors)
@@ -223,6 +225,9 @@ def _resume(
             parts[name][part] = x
     stream = np.random.PCG64()
     stream.state = header["random"]
+    positions = {name: i for i, name in enumerate(trained)}
+    for group in saved.get("groups", ()):
+        group["params"] = [positions[name] for name in group["params"]]
     updates = [saved["updates"][name] for name in trained]
     optimizer.load_state_dict(saved | {"updates": updates, "state": list(parts.values())})
     generator().bit_generator.state = stream.state

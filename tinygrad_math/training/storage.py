@@ -21,7 +21,8 @@ if sys.platform != "win32":
     import fcntl
 
 KEY = "tinygrad_math"
-VERSION = 1
+VERSION = 2
+"""The newest format. A file is marked with the oldest that describes it."""
 
 _DRAFT = ".tinygrad_math-{}.part"
 """The name of a file while it is being written, with 16 random hexadecimal digits."""
@@ -42,7 +43,7 @@ def _checksum(
 
 
 def write(path: Path, header: Mapping[str, Any], tensors: Mapping[str, Array]) -> None:
-    header = {"version": VERSION, **header}
+    header = {"version": 2 if "groups" in header.get("optimizer", ()) else 1, **header}
 
     def laid_out(checksum: str) -> tuple[bytes, dict[str, int]]:
         return layout({KEY: json.dumps({**header, "sha256": checksum})}, tensors)
