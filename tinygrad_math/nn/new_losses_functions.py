@@ -1,3 +1,5 @@
 """Temporary list of exports."""
 
-__all__: list[str] = []
+from .losses import kl_div
+
+__all__ = ["kl_div"]
