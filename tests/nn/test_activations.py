@@ -123,8 +123,8 @@ def test_modules_take_their_functions_options():
     assert nn.LeakyReLU(0.2)(-1.0).item() == -0.2
     assert nn.BoundedLeakyReLU(bound=2, slope=0.5)([-2.0, 4.0]).tolist() == [-1, 3]
     assert nn.Softmax(axis=0)([[1.0, 2.0]]).tolist() == [[1, 1]]
-    with pytest.raises(TypeError, match="dim"):
-        nn.Softmax(dim=1)
+    with pytest.raises(TypeError, match="keepdim"):
+        nn.Softmax(keepdim=True)
 
 
 def test_prelu_learns_its_leak():

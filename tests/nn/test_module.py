@@ -158,7 +158,7 @@ def test_a_cast_keeps_the_digits_of_a_mean_far_from_zero():
         (lambda: nn.Linear(2, 3, "relu"), "bias must be True or False"),
         (lambda: nn.Linear(2, 3).train("eval"), "mode must be True or False"),
         (lambda: nn.Linear(2, 3).load_state_dict(nn.Linear(2, 3)), "state_dict"),
-        (lambda: nn.LeakyReLU(negative_slope=0.2), "LeakyReLU.*takes slope"),
+        (lambda: nn.LeakyReLU(alpha=0.2), "LeakyReLU.*takes slope"),
         (lambda: nn.Sequential({"a": nn.ReLU()}), "one by one"),
     ],
 )
