@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..autodiff.internal import TensorLike
+from ..nn.inputs import InputsLike
 from ..nn.module import Module
 from ..nn.probe import probe
 from .table import Layout, Tabular
@@ -98,9 +99,11 @@ def _judge(layers: tuple[LayerFlow, ...], loss: float) -> tuple[Any, str]:
 
 
 def gradient_flow(
-    model: Module, x: TensorLike, y: TensorLike | None, loss: Callable[..., Any]
+    model: Module, x: InputsLike, y: TensorLike | None, loss: Callable[..., Any]
 ) -> GradientFlow:
     """Gradient norms and unit health for each layer with weights, on one batch. Nothing changes.
+
+    `x` is an array, or a tuple or dict of them for a model of several inputs.
 
     Gradients are "exploding" if ‖∂L/∂z‖ grows 1000-fold on the way back or some ‖∂L/∂W‖ is above
     1000, and "vanishing" if it shrinks 1000-fold or some ‖∂L/∂W‖ is below 1e-6.

@@ -15,14 +15,21 @@ def columns_of(data: Any) -> Columns:
 
 
 def check_columns(who: str, known: Columns, data: Any) -> None:
-    """Refuse a frame, or one row of a frame, that has the known columns in another order."""
-    if not known or getattr(data, "shape", ())[-1:] != (len(known),):
+    """Refuse a frame, or one row of a frame, that has the known columns in another order.
+
+    A model of several inputs knows the columns of one frame after those of another.
+    """
+    if not known:
         return
-    is_row = data.ndim == 1 and hasattr(data, "iloc")
+    is_row = getattr(data, "shape", ()) == (len(known),) and hasattr(data, "iloc")
     given = tuple(map(str, data.index)) if is_row else columns_of(data)
-    if given != known and set(given) == set(known):
+    if not given:
+        return
+    names, n = set(given), len(given)
+    runs = [known[i : i + n] for i in range(len(known) - n + 1) if known[i] in names]
+    if given not in runs and (run := next((x for x in runs if set(x) == names), None)):
         raise ValueError(
-            f"{who} needs the columns {list(known)!s:.200}, and was given them in another order, "
+            f"{who} needs the columns {list(run)!s:.200}, and was given them in another order, "
             f"{list(given)!s:.200}. Select them in the first order, as in frame[names]."
         )
 

@@ -14,6 +14,7 @@ from ..autodiff import Tensor, ops
 from ..autodiff.internal import Array, Shape, TensorLike, array_of, as_tensor, pull_back, using
 from ..autodiff.ops import elementwise as e
 from ..autodiff.program import Node, Tape
+from .inputs import Inputs, InputsLike, inputs_of, shape_of
 from .module import Module
 from .structure import name_of, undisturbed
 
@@ -33,7 +34,7 @@ class Layer:
     shape: Shape | None
     parameters: int
     sources: tuple[int, ...]
-    """The steps that feed this one, by index. −1 is the input."""
+    """The steps that feed this one, by index. −1 is the last input, −2 the one before."""
     sizes: dict[int, int] = field(default_factory=dict, repr=False)
     """The size of each of its parameters, by id, since steps may share them."""
     has_matrix: bool = False
@@ -52,7 +53,8 @@ class Layer:
 class Probe:
     """What one run of a model showed."""
 
-    input_shape: Shape
+    inputs: dict[str, Shape]
+    """The shape of each, by its name: "x", or such as "x[0]" among several."""
     layers: list[Layer]
     outputs: tuple[int, ...]
     loss: float | None
@@ -79,7 +81,7 @@ def norm(*arrays: Array) -> float:
 
 def probe(
     model: Module,
-    x: TensorLike,
+    x: InputsLike,
     y: TensorLike | None = None,
     loss: Callable[..., Any] | None = None,
 ) -> Probe:
@@ -89,9 +91,13 @@ def probe(
     if y is not None and loss is None:
         raise ValueError("y is of use only to a loss. Pass one too, such as loss=F.mse_loss.")
     with undisturbed(model), using(grad=True), np.errstate(all="ignore"):
-        batch = Tensor(as_tensor(x).numpy())
-        if not batch.size:
-            raise ValueError(f"x has shape {batch.shape}, so there is no sample to measure.")
+        rows = next(iter(shape_of(y) or ()), None)
+        batch = inputs_of(model, x, rows).map(lambda x: Tensor(as_tensor(x).numpy()))
+        for name, array in batch.arrays().items():
+            if not array.size:
+                raise ValueError(
+                    f"{name} has shape {array.shape}, so there is no sample to measure."
+                )
         run, value = _Run(model, batch), None
         if loss is not None:
             output = run.tape.result
@@ -99,7 +105,8 @@ def probe(
             run.differentiate(value)
         layers = [run.measure(i, step) for i, step in enumerate(run.steps)]
         outputs = tuple(sorted({run.maker[x] for x in run.program.outputs if x in run.maker}))
-        return Probe(batch.shape, layers, outputs, None if value is None else value.item())
+        shapes = {name: array.shape for name, array in batch.arrays().items()}
+        return Probe(shapes, layers, outputs, None if value is None else value.item())
 
 
 @dataclass
@@ -120,15 +127,16 @@ class _Tape(Tape):
 class _Run:
     """A model's program on one batch, cut into steps, with the tensors that its nodes stood for."""
 
-    def __init__(self, model: Module, batch: Tensor) -> None:
+    def __init__(self, model: Module, batch: Inputs) -> None:
+        arrays = list(batch.arrays().values())
         named = {p: name for name, p in model.named_parameters() if p.dtype.kind == "f"}
-        for leaf in (batch, *named):  # so that frozen layers have gradients too
+        for leaf in (*arrays, *named):  # so that frozen layers have gradients too
             leaf.requires_grad = leaf.dtype.kind == "f"
         self.tape = tape = _Tape()
-        self.leaves = {x: tape.node(x) for x in (batch, *named)}
-        self.input = self.leaves[batch]
+        self.leaves = {x: tape.node(x) for x in (*arrays, *named)}
+        self.inputs = [self.leaves[x] for x in arrays]
         self.parameters = {self.leaves[p]: name for p, name in named.items()}
-        self.program = tape.record(lambda: model(batch))
+        self.program = tape.record(lambda: batch.feed(model))
         self.tensors = {
             node: x for x, node in [*reversed(tape.current.items()), *self.leaves.items()]
         }
@@ -137,11 +145,12 @@ class _Run:
         for step in self.steps:
             step.z = self._preactivation(step)
         self.gradients: dict[Node, Array] = {}
-        self.maker = {self.input: -1}  # the step that made each node, of those measured so far
+        # The step that made each node, of those measured so far.
+        self.maker = {x: i for i, x in enumerate(self.inputs, -len(arrays))}
 
     def _flowing(self, ends: list[Node]) -> list[Node]:
         """The ops that lead from the batch, a parameter or a random draw to one of the ends."""
-        leading, moved = set(ends), {self.input, *self.parameters}
+        leading, moved = set(ends), {*self.inputs, *self.parameters}
         for node in reversed(self.program.nodes):
             if node in leading:
                 leading.update(node.inputs)
@@ -251,7 +260,8 @@ class _Run:
             return layer
         out = self.tensors[step.outputs[0]]
         slope = pull_back(out, [self.tensors[z]], np.ones(out.shape))[0].numpy()
-        units = 1 if out.ndim < min(2, self.input.ndim) else math.prod(out.shape[-1:])
+        axes = max((x.ndim for x in self.inputs), default=0)
+        units = 1 if out.ndim < min(2, axes) else math.prod(out.shape[-1:])
         after = _ops([node for node in step.nodes if self.order[node] > self.order[z]])
         off = np.reshape((array_of(out) == 0) & (slope == 0), (-1, units))
         return replace(

@@ -13,6 +13,7 @@ import numpy as np
 from ..autodiff.internal import Tensor, TensorLike, using
 from ..autodiff.program import Program
 from ..nn import Module, NeuronGraph, Perceptron
+from ..nn.inputs import InputsLike
 from ..nn.structure import undisturbed
 from .graph.operations import draw_operations
 from .graph.scene import check_options, survey, survey_program
@@ -36,7 +37,7 @@ def draw(
     path: str | os.PathLike[str] | None = None,
     *,
     view: str | None = None,
-    x: TensorLike | None = None,
+    x: InputsLike | None = None,
     y: TensorLike | None = None,
     loss: Callable[..., Any] | None = None,
     gradients: bool | None = None,
@@ -51,6 +52,7 @@ def draw(
     view: a tensor or a program has the "operations" view. A module has "layers" and "neurons",
         and the latter is the default for a NeuronGraph or a Perceptron.
     x: one sample, for the neurons' states, or a batch, for the layers' shapes and activity.
+        A model of several inputs takes a tuple or dict of them.
     y, loss: gradients are those of `loss(model(x), y)`. Without a loss they are read from `.grad`.
     gradients: whether to show them. The neurons view does so only if asked, or given a loss.
     max_nodes: the most boxes, neurons or rows to draw. The rest are folded away, and counted.

@@ -22,7 +22,11 @@ _SIZES = (5, 11, 257)
 
 
 def checked_export(
-    model: Callable[..., Any], arrays: list[Array], names: Mapping[Tensor, str], free_batch: bool
+    model: Callable[..., Any],
+    arrays: list[Array],
+    names: Mapping[Tensor, str],
+    free_batch: bool,
+    inputs_called: Sequence[str] = (),
 ) -> bytes:
     """The content of the file."""
     programs, trials = [record(model, arrays)], [arrays]
@@ -33,7 +37,7 @@ def checked_export(
         with suppress(ValueError, IndexError):  # a model need not take a single row
             record(model, first := [x[:1] for x in arrays])
             trials.append(first)
-    content: bytes = translate(programs, names).SerializeToString()
+    content: bytes = translate(programs, names, inputs_called).SerializeToString()
     run = _runner(content)
     for inputs in trials:
         ours = [as_tensor(y).numpy() for y in leaves_of(model(*map(as_tensor, inputs)))]

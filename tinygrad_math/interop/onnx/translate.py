@@ -48,7 +48,9 @@ def _require_rules(nodes: Sequence[Node]) -> None:
             )
 
 
-def translate(programs: Sequence[Program], names: Mapping[Tensor, str]) -> onnx.ModelProto:
+def translate(
+    programs: Sequence[Program], names: Mapping[Tensor, str], inputs: Sequence[str] = ()
+) -> onnx.ModelProto:
     """The model, in which each tensor of `names` is an initializer of that name."""
     program = programs[0]
     _require_rules(program.nodes)
@@ -59,7 +61,7 @@ def translate(programs: Sequence[Program], names: Mapping[Tensor, str]) -> onnx.
             f"export_onnx: the weights take {stored / 2**30:.1f} GiB, and one ONNX file holds "
             "less than 2. Export the model in parts, or in float32."
         )
-    inputs = _numbered("input", len(program.inputs))
+    inputs = inputs or _numbered("input", len(program.inputs))
     outputs = _numbered("output", len(program.outputs))
     graph, taken = Graph(recordings, inputs), {*inputs, *outputs}
     values: dict[Node, Any] = dict(zip(program.inputs, graph.inputs, strict=True))

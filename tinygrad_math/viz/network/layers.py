@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...autodiff.internal import TensorLike
+from ...autodiff.internal import Shape, TensorLike
 from ...nn import Activation, Module, Sequential
+from ...nn.inputs import InputsLike
 from ...nn.module import children_of, members
 from ...nn.probe import FLAT, Layer, norm, probe
 from ...nn.structure import in_sequence, looks_like
@@ -57,7 +58,7 @@ class _Row:
 
 def draw_layers(
     model: Module,
-    x: TensorLike | None,
+    x: InputsLike | None,
     y: TensorLike | None,
     loss: Callable[..., Any] | None,
     gradients: bool,
@@ -71,10 +72,9 @@ def draw_layers(
 
     rows = [_row(layer, size, bar) for layer, size in zip(layers, sizes, strict=True)]
     links = {(source, i) for i, layer in enumerate(layers) for source in layer.sources}
-    if run:
-        start = {"layer": _Entry("input"), "output": _Entry(dimensions(run.input_shape))}
-        rows = [_Row(start, INPUT), *rows]
-        links = {(a + 1, b + 1) for a, b in links}
+    starts = [_input_row(name, shape) for name, shape in run.inputs.items()] if run else []
+    rows = [*starts, *rows]
+    links = {(a + len(starts), b + len(starts)) for a, b in links}
     total = sum(p.size for p in model.parameters())
     lines = [f"{shown(type(model).__name__)}: {counted(total, 'parameter')}"]
     lines[0] += f", loss {number(run.loss)}" if run and run.loss is not None else ""
@@ -84,21 +84,26 @@ def draw_layers(
     )
     if len(rows) > (most := max_nodes or _MOST):
         first, end = most // 2, len(rows) - (most - 1) // 2
-        hidden = layers[first - bool(run) : end - bool(run)]
+        hidden = layers[max(first - len(starts), 0) : max(end - len(starts), 0)]
         lines.append(
             f"{len(hidden):,} of {len(layers):,} layers are hidden. max_nodes= shows more."
         )
         rows[first:end] = [_fold(hidden, rows[first:end])]
-        place = [*range(first), *[first] * len(hidden), *range(first + 1, most)]
+        place = [*range(first), *[first] * (end - first), *range(first + 1, most)]
         links = {(place[a], place[b]) for a, b in links if place[a] != place[b]}
     return _paint(rows, sorted(links), lines)
+
+
+def _input_row(name: str, shape: Shape) -> _Row:
+    entries = {"layer": _Entry("input"), "output": _Entry(dimensions(shape))}
+    return _Row(entries | ({} if name == "x" else {"name": _Entry(name, MUTED)}), INPUT)
 
 
 def _paired(layers: list[Layer], outputs: tuple[int, ...]) -> list[Layer]:
     """The steps, with each activation in the row of the layer before it if that feeds it alone."""
     readers = Counter([*outputs, *(source for layer in layers for source in layer.sources)])
     rows: list[Layer] = []
-    place = {-1: -1}
+    place: dict[int, int] = {}
     for i, layer in enumerate(layers):
         follows = i and layer.sources == (i - 1,) and readers[i - 1] == 1
         if follows and layer.activation and not layer.parameters and _is_bare(rows[-1]):
@@ -106,7 +111,7 @@ def _paired(layers: list[Layer], outputs: tuple[int, ...]) -> list[Layer]:
                 rows[-1], activation=layer.activation, dead=layer.dead, saturated=layer.saturated
             )
         else:
-            sources = tuple(place[source] for source in layer.sources)
+            sources = tuple(place.get(source, source) for source in layer.sources)
             rows.append(replace(layer, sources=sources))
         place[i] = len(rows) - 1
     return rows

@@ -19,6 +19,7 @@ from ...autodiff.internal import (
     using,
 )
 from ...nn import Linear, Module, NeuronGraph, Perceptron
+from ...nn.inputs import inputs_of
 from ...nn.structure import in_sequence, looks_like, name_of, undisturbed
 
 Grads = Mapping[Tensor, Array]
@@ -43,12 +44,14 @@ class Unit:
 @collector_paused()
 def read(
     model: Any,
-    x: TensorLike | None,
+    x: Any,
     y: TensorLike | None,
     loss: Callable[..., Any] | None,
     gradients: bool,
 ) -> list[list[Unit]]:
     """The columns, from the inputs on, with states if x is one sample."""
+    if isinstance(model, Module) and x is not None:
+        x = _only_input(model, x)
     if isinstance(model, Perceptron):
         if gradients:
             raise ValueError("A Perceptron learns by its own rule, and has no gradients to draw.")
@@ -68,6 +71,16 @@ def read(
                 for column in columns:
                     _set_states(column, [states[unit.name].item() for unit in column])
     return columns
+
+
+def _only_input(model: Module, x: Any) -> Any:
+    arrays = list(inputs_of(model, x).arrays().values())
+    if len(arrays) != 1:
+        raise TypeError(
+            f"The neurons view draws a model of one input, and x holds {len(arrays)}. "
+            'Use view="layers".'
+        )
+    return arrays[0]
 
 
 def _sample(x: TensorLike, width: int) -> Array:
