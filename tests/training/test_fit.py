@@ -326,7 +326,7 @@ def test_the_scale_is_that_of_a_training_batch_for_any_validation_set(loss, expe
 def test_the_backend_is_passed_to_jit(monkeypatch):
     asked = set()
     spy = lambda step, backend: asked.add(backend) or tm.jit(step)  # noqa: E731
-    monkeypatch.setattr(tm.training.loop, "jit", spy)
+    monkeypatch.setattr(tm.training.steps, "jit", spy)
     fit(made(), backend="eager")
     assert asked == {"eager"}
 

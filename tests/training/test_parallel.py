@@ -35,6 +35,14 @@ def test_ranks_reach_the_weights_and_history_of_one_process(ranks, backend, tmp_
     assert job.stderr.count(" 0/30 [00:00<?, ?epoch/s]") == 1
 
 
+def test_weights_several_inputs_and_batches_give_what_one_process_gives(tmp_path):
+    job = launch(2, "weighted", tmp_path)
+    assert job.returncode == 0, job.stderr
+    expected = runpy.run_path(str(SCRIPT))["weighted"]()
+    for rank in range(2):
+        np.testing.assert_allclose(np.load(tmp_path / f"{rank}.npy"), expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("case", "words"), [("raises", "the disk is on fire"), ("differs", "rank 0 differ in x")]
 )

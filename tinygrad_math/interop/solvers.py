@@ -22,7 +22,13 @@ from ..nn import functional as F
 from ..nn.module import in_mode
 from ..optim.packing import as_vector, assign_vector
 from ..training import History, fit
-from ..training.data import Samples
+
+
+class Samples(NamedTuple):
+    """Inputs and targets, with a row for each sample."""
+
+    x: Array
+    y: Array
 
 
 class Output(NamedTuple):

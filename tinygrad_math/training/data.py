@@ -7,32 +7,94 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, TensorLike, to_array
+from ..autodiff.internal import Array, Tensor, to_array
 from ..nn.arguments import check_finite
-from ..nn.frames import check_columns, check_rows, columns_of
+from ..nn.frames import Columns, check_columns, check_rows, columns_of
+from ..nn.inputs import Inputs, inputs_of
+from ..nn.module import Module, check_frame
 
 
 class Samples(NamedTuple):
-    """Finite inputs and targets, with a row for each sample."""
+    """Finite inputs and targets, and any weights, with a row for each sample."""
 
-    x: Array
+    x: Inputs
     y: Array
+    weight: Array | None = None
+
+    def take(self, rows: Any) -> Samples:
+        """A copy of the samples at these positions, or a view of those in a slice."""
+
+        def part(array: Array) -> Array:
+            return array[rows] if type(rows) is slice else array.take(rows, 0)
+
+        weight = None if self.weight is None else part(self.weight)
+        return Samples(self.x.map(part), part(self.y), weight)
+
+    def that_count(self) -> Samples:
+        """Those whose weight is not 0."""
+        if self.weight is None or self.weight.all():
+            return self
+        return self.take(np.flatnonzero(self.weight))
+
+    def arrays(self) -> dict[str, Array]:
+        weight = {} if self.weight is None else {"sample_weight": self.weight}
+        return self.x.arrays() | {"y": self.y} | weight
 
 
-def samples(x: TensorLike, y: TensorLike, prefix: str = "") -> Samples:
-    inputs, targets = _rows(x, f"{prefix}x"), _rows(y, f"{prefix}y")
-    if len(inputs) != len(targets):
-        raise ValueError(
-            f"fit: {prefix}x has {len(inputs)} rows and {prefix}y has {len(targets)}. Give each "
-            "sample one row of both."
+class Reader:
+    """Checks a model's samples as users hold them, and reads all as it read the first."""
+
+    def __init__(self, model: Module) -> None:
+        self.model = model
+        self.several: bool | None = None
+        self.columns: dict[str, Columns] = {}
+        """Those of each data frame, by its name among the inputs, or "y"."""
+
+    def samples(self, x: Any, y: Any, weight: Any = None, *, prefix: str = "") -> Samples:
+        targets = _rows(y, f"{prefix}y")
+        inputs = inputs_of(self.model, x, len(targets), self.several)
+        given = inputs.arrays()
+        if not given:
+            raise ValueError(f"fit: {prefix}x is {x!r:.60}, but needs a row for each sample.")
+        for array in given.values():
+            check_frame(self.model, array)
+        found = Samples(
+            inputs.named_map(lambda name, array: _rows(array, prefix + name)),
+            targets,
+            None if weight is None else _weights(weight, f"{prefix}sample_weight"),
         )
-    check_rows(f"fit: {prefix}x and y", x, y)
-    return Samples(inputs, targets)
+        for name, array in found.arrays().items():
+            if len(array) != len(targets):
+                raise ValueError(
+                    f"fit: {prefix}{name} has {len(array)} rows and {prefix}y has {len(targets)}. "
+                    "Give each sample one row of both."
+                )
+        given |= {"y": y, "sample_weight": weight}
+        for (name, array), (other, second) in itertools.combinations(given.items(), 2):
+            check_rows(f"fit: {prefix}{name} and {other}", array, second)
+        for name, array in given.items():
+            self.columns[name] = self.columns.get(name) or columns_of(array)
+            check_columns(f"fit: {prefix}{name}", self.columns[name], array)
+        self.several = inputs.several
+        return found
+
+    def whole_set(self, x: Any, y: Any, weight: Any = None, *, prefix: str = "") -> Samples:
+        """The samples, without those of weight 0."""
+        found = self.samples(x, y, weight, prefix=prefix).that_count()
+        if not len(found.y):
+            raise ValueError(f"fit: {prefix}sample_weight is 0 throughout, so no sample counts.")
+        return found
+
+    def input_columns(self) -> Columns:
+        """Those of all the inputs, one frame after another."""
+        return tuple(c for name, columns in self.columns.items() if name[0] == "x" for c in columns)
 
 
-def _rows(data: TensorLike, name: str) -> Array:
+def _rows(data: Any, name: str) -> Array:
     if isinstance(data, Tensor):
         data = data.numpy()
+    elif hasattr(data, "detach"):  # PyTorch's tensor, of which NumPy's own conversion warns
+        data = data.detach().numpy()
     ready = type(data) is np.ndarray and data.flags.c_contiguous and data.dtype.isnative
     try:
         array: Array = data if ready and data.dtype.kind in "biuf" else to_array(data)
@@ -44,25 +106,35 @@ def _rows(data: TensorLike, name: str) -> Array:
     return array
 
 
-def held_out(validation: Any, x: TensorLike, y: TensorLike, train: Samples) -> Samples:
-    """The validation pair, if its columns are those of the training set `x`, `y`."""
-    if not isinstance(validation, tuple | list) or len(validation) != 2:
-        raise TypeError(
-            "fit: validation is a pair (x_val, y_val) of samples that you keep out of x and y, not "
-            f"{validation!r:.60}."
-        )
-    held = samples(validation[0], validation[1], "the validation ")
-    if held.x.shape[1:] != train.x.shape[1:]:
+def _weights(data: Any, name: str) -> Array:
+    weight = _rows(data, name).astype(np.float64)
+    if weight.shape[1:] not in ((), (1,)):
         raise ValueError(
-            f"fit: x has shape {train.x.shape} and the validation x {held.x.shape}. Give both the "
-            "same columns."
+            f"fit: {name} has shape {weight.shape}, but is one number for each sample. To weight "
+            "positions or outputs, put those weights in y and apply them in a loss of your own."
         )
-    check_columns("fit: the validation x", columns_of(x), validation[0])
-    check_columns("fit: the validation y", columns_of(y), validation[1])
-    return held
+    if weight.min() < 0 or weight.max() > 1e150:
+        row = np.argmax((weight < 0) | (weight > 1e150))
+        raise ValueError(
+            f"fit: {name} is {weight.flat[row]:g} in row {row}, but must be from 0 to 1e150."
+        )
+    return weight.reshape(-1)
 
 
-def batches(n: int, batch_size: int, least: int) -> list[range]:
+def check_alike(train: Samples, held: Samples) -> None:
+    """Refuse validation inputs with other columns. Sequences and images may differ in size."""
+    theirs = held.x.arrays()
+    for name, x in train.x.arrays().items():
+        other = theirs.get(name, x)
+        is_table = x.ndim == 2 and x.dtype.kind == "f" and not train.x.several
+        if other.ndim != x.ndim or (is_table and other.shape[1] != x.shape[1]):
+            raise ValueError(
+                f"fit: {name} has shape {x.shape} and the validation {name} {other.shape}. Give "
+                "both the same columns."
+            )
+
+
+def batches(n: int, batch_size: int, least: int = 1) -> list[range]:
     """Consecutive positions. A last batch of fewer than `least` joins the one before it."""
     starts = list(range(0, n, batch_size))
     if len(starts) > 1 and n - starts[-1] < least:

@@ -1,58 +1,68 @@
-"""`fit`: epochs of compiled steps, and the weights that it leaves however it ends."""
+"""`fit`: its arguments, its epochs, and the weights that it leaves however it ends."""
 
 from __future__ import annotations
 
-import collections
 import math
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import (
-    Array,
-    Tensor,
-    TensorLike,
-    array_of,
-    as_plain_tensor,
-    clear_grads,
-    generator,
-)
-from ..compiler.compiled import expect_calls, jit
-from ..nn import BatchNorm1d, Module
+from ..autodiff.internal import TensorLike
+from ..nn import Module
 from ..nn.arguments import count
-from ..nn.carried import is_plain
-from ..nn.frames import columns_of
-from ..nn.module import check_frame, in_mode, set_fitted_columns, state_of
-from ..optim import LBFGS, Optimizer
-from .data import Samples, batches, held_out, samples
-from .evaluation import Metrics, measure, named, validation_figures
+from ..nn.inputs import InputsLike
+from ..nn.module import in_mode, set_fitted_columns
+from ..optim import Optimizer
+from .data import Reader, Samples, check_alike
+from .evaluation import Evaluator
 from .history import History
-from .pairing import Measure, pairing
-from .parallel import Team, team_of
+from .metrics import Metrics, metric, named
+from .pairing import Measure
+from .parallel import team_of
+from .state import Run
+from .steps import Steps
+from .streams import Batches, Stream, held_out, is_source
+
+
+class _Default(int):
+    """A default, which can be told from the same value when a caller gives that."""
+
+    def __repr__(self) -> str:
+        return "True" if self == 1 else super().__repr__()
+
+
+_BATCH_SIZE: Any = _Default(32)
+_SHUFFLE: Any = _Default(True)
 
 
 def fit(
     model: Module,
-    x: TensorLike,
-    y: TensorLike,
+    x: InputsLike | Batches,
+    y: TensorLike | None = None,
     *,
     loss: Measure,
     optimizer: Optimizer,
     epochs: int,
-    batch_size: int = 32,
-    validation: tuple[TensorLike, TensorLike] | None = None,
+    batch_size: int = _BATCH_SIZE,
+    validation: tuple[Any, ...] | Batches | None = None,
     metrics: Metrics = (),
     patience: int | None = None,
-    shuffle: bool = True,
+    shuffle: bool = _SHUFFLE,
     progress: bool = True,
     backend: str = "auto",
     comm: Any = None,
     callback: Callable[[History], object] | None = None,
+    sample_weight: TensorLike | None = None,
 ) -> History:
     """Train the model to lower `loss(model(x), y)`, in batches of rows, with a compiled step.
+
+    `x` is an array, or a tuple or dict of them for a model of several inputs. Without `y`, it is an
+    iterable of batches (x, y) or (x, y, weight), or a function that returns one for each epoch.
+    `validation` is one such pair or triple, or batches too. A sample of weight k counts as k copies
+    of it, in the loss and in the metrics.
 
     With `patience`, training stops once that many epochs have not lowered the validation loss (or,
     without `validation`, the training loss), and the model is left with its best epoch's weights.
@@ -67,162 +77,78 @@ def fit(
     """
     team = team_of(comm)
     with team.ending_together():
-        run = _Run(model, loss, optimizer, team)
-        check_frame(model, x)
-        train = samples(x, y)
-        held = None if validation is None else held_out(validation, x, y, train)
+        run, reader = Run(model, optimizer, team), Reader(model)
+        if not callable(loss):
+            raise TypeError(f"fit: loss is a function, such as F.mse_loss, not {loss!r:.60}.")
+        if y is None:
+            train: Samples | Stream = _stream(x, reader, batch_size, shuffle, sample_weight)
+        else:
+            train = reader.whole_set(x, y, sample_weight)
+        held = None if validation is None else held_out(validation, reader)
         measures = named(metrics, loss)
         epochs, batch_size = count("epochs", epochs, 0), count("batch_size", batch_size)
         patience = None if patience is None else count("patience", patience)
         if callback is not None and not callable(callback):
             raise TypeError(f"fit: callback is one function of the history, not {callback!r:.60}.")
-        layout = [(x.shape, x.dtype.str, x.requires_grad) for x in run.tensors]
+        if isinstance(train, Stream):
+            why = "in each epoch" if epochs > 1 else "for the metrics"
+            train.check(epochs * (2 if measures else 1), why)
+        if isinstance(held, Stream):
+            held.check(epochs, "in each epoch")
+        elif held is not None and isinstance(train, Samples):
+            check_alike(train, held)
         team.check_agreement(
-            train, model=layout, epochs=epochs, batch_size=batch_size, patience=patience
+            train.arrays() if isinstance(train, Samples) else {},
+            model=[(x.shape, x.dtype.str, x.requires_grad) for x in run.tensors],
+            epochs=epochs,
+            batch_size=batch_size,
+            patience=patience,
         )
-        steps = run.schedule(len(train.x), batch_size, epochs, backend)
-        sizes = [math.ceil(step.size / team.size) for step in steps]  # as one rank sees them
+        steps = Steps(run, loss, backend)
+        train_once = steps.passes(train, batch_size, epochs, bool(shuffle))
+        evaluators = {"": Evaluator(model, train, measures)}
+        if held is not None:
+            evaluators["val_"] = Evaluator(model, held, measures, metric(loss, "the loss"))
 
         def epoch() -> dict[str, float] | None:
             """Train once on every sample. Returns the epoch's figures, or None if it diverged."""
-            n = len(train.x)
-            order = generator().permutation(n) if shuffle else np.arange(n)
-            figures = {"loss": _train(steps, train, team.from_first(order))}
-            finite = math.isfinite(figures["loss"]) and run.is_finite()
+            value, sizes = train_once()
+            figures, finite = {"loss": value}, math.isfinite(value) and run.is_finite()
             if finite and team.rank == 0:
-                figures |= measure(model, train, measures)
-                if held is not None:
-                    values = validation_figures(model, held, loss, measures, sizes)
-                    figures |= {f"val_{name}": value for name, value in values.items()}
-                    finite = math.isfinite(values["loss"])
+                for prefix, evaluator in evaluators.items():
+                    figures |= {prefix + name: x for name, x in evaluator.figures(sizes).items()}
+                finite = math.isfinite(figures.get("val_loss", 0))
             return team.from_first(figures if finite else None)
 
-        keys = ["loss", *measures]
-        history = History({key: [] for key in keys})
-        history.update({} if held is None else {f"val_{key}": [] for key in keys})
+        history = History(
+            {prefix + key: [] for prefix in evaluators for key in ["loss", *measures]}
+        )
         run.synchronise()
         indices = _counting(epochs, history, shown=progress and team.rank == 0)
         with in_mode(model, True), np.errstate(all="ignore"), closing(indices):
             _repeat(run, epoch, indices, history, patience, callback)
         run.synchronise()
-    if columns := columns_of(x):
-        set_fitted_columns(model, columns)
+        if columns := team.from_first(reader.input_columns()):
+            set_fitted_columns(model, columns)
     if team.rank == 0 and history.stopped in ("diverged", "interrupted"):
         warnings.warn(_explanation(history), RuntimeWarning, stacklevel=2)
     return history
 
 
-_Step: TypeAlias = Callable[[Array, Array], Tensor]
-
-
-class _Batch(NamedTuple):
-    step: _Step
-    share: slice
-    size: int
-
-
-class _Snapshot(NamedTuple):
-    values: list[Any]
-    optimizer: dict[str, Any]
-    attributes: list[tuple[Module, dict[str, Any]]]
-
-
-class _Run:
-    """A model with its loss and optimizer, and all the state that training changes."""
-
-    def __init__(self, model: Module, loss: Measure, optimizer: Optimizer, team: Team) -> None:
-        if not isinstance(model, Module):
-            raise TypeError(f"fit trains an nn.Module, not {model!r:.60}.")
-        if not callable(loss):
-            raise TypeError(f"fit: loss is a function, such as F.mse_loss, not {loss!r:.60}.")
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(
-                f"fit: optimizer is one such as optim.Adam(model.parameters()), not {optimizer!r}."
-            )
-        if isinstance(optimizer, LBFGS):
-            raise TypeError(
-                "fit steps once on each batch, and LBFGS searches along one loss over all the "
-                "data. Call optimizer.step(closure), where closure() computes that loss, calls its "
-                "backward() and returns it. Or give fit optim.Adam."
-            )
-        own = model.parameters()
-        if not any(p.requires_grad for p in set(own).intersection(optimizer.params)):
-            raise ValueError(
-                "fit: the optimizer holds none of this model's trainable parameters, so nothing "
-                "would be learned. Make a new one from model.parameters()."
-            )
-        self.model, self.loss, self.optimizer, self.team = model, pairing(loss), optimizer, team
-        self.params = tuple(dict.fromkeys([*own, *optimizer.params]))
-        self.tensors = list(dict.fromkeys([*state_of(model).values(), *self.params]))
-        self.modules = [module for _, module in model.named_modules()]
-
-    def schedule(self, n: int, batch_size: int, epochs: int, backend: str) -> list[_Batch]:
-        """An epoch's batches. Each size has its own step, which knows how often it will run."""
-        normalises = any(isinstance(m, BatchNorm1d) for m in self.modules)
-        parts = batches(n, batch_size, least=2 * self.team.size if normalises else 1)
-        steps = {}
-        for size, number in collections.Counter(map(len, parts)).items():
-            step = self._step(self.team.share(range(size))[1])
-            steps[size] = jit(step, backend=backend)
-            expect_calls(steps[size], number * epochs, next(iter(steps.values())))
-        return [_Batch(steps[len(part)], self.team.share(part)[0], len(part)) for part in parts]
-
-    def _step(self, weight: float) -> Callable[[Tensor, Tensor], Tensor]:
-        def training_step(x: Tensor, y: Tensor) -> Tensor:
-            self.clear_gradients()
-            value = self.loss(self.model(x), as_plain_tensor(y))
-            if not isinstance(value, Tensor) or value.size != 1:
-                raise ValueError(
-                    "fit: the loss must return a tensor of one element, such as a mean over the "
-                    f"batch, not a {type(value).__name__} of shape {np.shape(value)}."
-                )
-            value.backward()
-            total = self.team.combine(value.detach(), self.optimizer.params, weight)
-            self.optimizer.step()
-            self.clear_gradients()  # so that a compiled step need not store them
-            return total
-
-        return training_step
-
-    def clear_gradients(self) -> None:
-        clear_grads(self.params)
-
-    def is_finite(self) -> bool:
-        return all(np.isfinite(array_of(p)).all() for p in self.optimizer.params)
-
-    def snapshot(self) -> _Snapshot:
-        attributes = [(module, dict(vars(module))) for module in self.modules]
-        return _Snapshot([x.numpy() for x in self.tensors], self.optimizer.state_dict(), attributes)
-
-    def restore(self, snapshot: _Snapshot) -> None:
-        for x, value in zip(self.tensors, snapshot.values, strict=True):
-            x.data = value
-        for module, attributes in snapshot.attributes:
-            for name, old in attributes.items():  # as after `self.mean = 0.9 * self.mean + ...`
-                new = vars(module).get(name)
-                if type(new) is Tensor and (type(old) is Tensor or is_plain(old)):
-                    vars(module)[name] = old
-        state = snapshot.optimizer
-        if state["lr"] is None:  # a callback may since have replaced the schedule with a number
-            state = state | {"lr": self.optimizer.lr}
-        self.optimizer.load_state_dict(state)
-        self.clear_gradients()
-
-    def synchronise(self) -> None:
-        """Take over rank 0's state."""
-        if self.team.size > 1:
-            self.restore(self.team.from_first(self.snapshot()._replace(attributes=[])))
-
-
-def _train(steps: Iterable[_Batch], data: Samples, order: Array) -> float:
-    """The mean loss of one pass over the data, which ends at once if a batch's is NaN."""
-    (x, y), total = data, 0.0
-    for step, share, size in steps:
-        rows = order[share]
-        total += size * array_of(step(x.take(rows, 0), y.take(rows, 0))).item()
-        if total != total:
-            break
-    return total / len(order)
+def _stream(x: Any, reader: Reader, batch_size: int, shuffle: bool, sample_weight: Any) -> Stream:
+    if not is_source(x):
+        raise TypeError(
+            "fit needs the targets y, unless x is an iterable of batches (x, y) or a function that "
+            f"returns one. It is a {type(x).__name__}."
+        )
+    for name, is_given, remedy in [
+        ("batch_size", batch_size is not _BATCH_SIZE, "Set the size where the batches are made."),
+        ("shuffle", shuffle and shuffle is not _SHUFFLE, "Shuffle where the batches are made."),
+        ("sample_weight", sample_weight is not None, "Make each batch (x, y, weight)."),
+    ]:
+        if is_given:
+            raise ValueError(f"fit takes batches as they come, so {name} cannot apply. {remedy}")
+    return Stream(x, reader, "training")
 
 
 def _counting(epochs: int, history: History, shown: bool) -> Generator[int]:
@@ -242,7 +168,7 @@ def _counting(epochs: int, history: History, shown: bool) -> Generator[int]:
 
 
 def _repeat(
-    run: _Run,
+    run: Run,
     epoch: Callable[[], dict[str, float] | None],
     indices: Iterable[int],
     history: History,

@@ -5,15 +5,14 @@ from __future__ import annotations
 import sys
 import traceback
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..autodiff import Tensor, concatenate
+from ..autodiff import Tensor, concatenate, maximum
 from ..autodiff.internal import Array, Unguarded, primitive
-from .data import Samples
 
 T = TypeVar("T")
 
@@ -27,12 +26,16 @@ class Team(Unguarded):
         """A block in which an exception ends every process."""
         return nullcontext()
 
-    def check_agreement(self, data: Samples, **settings: Any) -> None:
+    def check_agreement(self, data: Mapping[str, Array], **settings: Any) -> None:
         """Refuse to start unless all were given the same job."""
 
     def from_first(self, value: T) -> T:
         """Rank 0's value."""
         return value
+
+    def reading(self, items: Iterable[T]) -> Iterator[T]:
+        """Rank 0's items. The others never start on their own."""
+        return iter(items)
 
     def share(self, batch: range) -> tuple[slice, float]:
         """This process's positions in a batch, and their weight in its mean.
@@ -43,8 +46,11 @@ class Team(Unguarded):
         taken = mine or batch[:1]
         return slice(taken.start, taken.stop, taken.step), len(mine) / len(batch)
 
-    def combine(self, loss: Tensor, params: Sequence[Tensor], weight: float) -> Tensor:
-        """Turn the gradients of a share into those of the batch, and return the batch's loss."""
+    def combine(self, loss: Tensor, params: Sequence[Tensor], weight: float | Tensor) -> Tensor:
+        """Turn the gradients of a share into those of the batch, and return the batch's loss.
+
+        Weights that are floats add up to 1 over the ranks. Tensors are divided by their sum.
+        """
         return loss
 
 
@@ -78,10 +84,9 @@ class Ranks(Team):
             self.comm.Abort(1)
             raise
 
-    def check_agreement(self, data: Samples, **settings: Any) -> None:
-        settings |= {
-            k: (x.shape, x.dtype.str, zlib.crc32(x.data)) for k, x in data._asdict().items()
-        }
+    def check_agreement(self, data: Mapping[str, Array], **settings: Any) -> None:
+        settings["arrays"] = list(data)
+        settings |= {name: (x.shape, x.dtype.str, zlib.crc32(x.data)) for name, x in data.items()}
         first = self.from_first(settings)
         for name, value in settings.items():
             if value != first[name]:
@@ -94,18 +99,27 @@ class Ranks(Team):
         shared: T = self.comm.bcast(value, root=0)
         return shared
 
-    def combine(self, loss: Tensor, params: Sequence[Tensor], weight: float) -> Tensor:
+    def reading(self, items: Iterable[T]) -> Iterator[T]:
+        mine = iter(items if self.rank == 0 else ())
+        while (item := self.from_first(next(mine, None))) is not None:
+            yield item
+
+    def combine(self, loss: Tensor, params: Sequence[Tensor], weight: float | Tensor) -> Tensor:
         # One message has the gradients, the loss, and a flag for each gradient that exists.
         trained = [p for p in params if p.requires_grad]
         grads = [p.grad for p in trained]
         dtype = np.result_type(np.float32, *[p.dtype for p in trained])
+        mass = [weight.astype(dtype).ravel()] if isinstance(weight, Tensor) else []
+        weight = mass[0] if mass else weight
         parts = [
             np.zeros(p.size, dtype) if g is None else g.astype(dtype).ravel() * weight
             for p, g in zip(trained, grads, strict=True)
         ]
         flags = np.array([g is not None for g in grads], dtype)
-        message = concatenate([*parts, loss.astype(dtype).ravel() * weight, flags])
+        message = concatenate([*parts, loss.astype(dtype).ravel() * weight, *mass, flags])
         total, start = _allreduce(message, comm=self.comm, flags=len(flags)), 0
+        if mass:
+            total = total / maximum(total[-len(flags) - 1], np.finfo(dtype).tiny)
         for p, g in zip(trained, grads, strict=True):
             if g is not None:
                 p.grad = total[start : start + p.size].reshape(p.shape)

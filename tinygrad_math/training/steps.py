@@ -1,0 +1,135 @@
+"""The compiled training step, and one pass of it over the data."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..autodiff.internal import Tensor, array_of, as_plain_tensor, as_tensor, generator
+from ..autodiff.ops.elementwise import piecewise
+from ..compiler.compiled import Compiled, expect_calls, jit
+from ..nn import BatchNorm1d
+from ..nn.inputs import Inputs
+from .data import Samples, batches
+from .pairing import Measure
+from .state import Run
+from .streams import Stream
+from .weighting import is_uneven, scorer
+
+
+class _Batch(NamedTuple):
+    step: Compiled
+    share: Samples  # what this process computes
+    size: int
+    mass: float  # the sum of the whole batch's weights
+    mean_weight: float  # over all the data
+
+
+class Steps:
+    """The steps of one call of `fit`.
+
+    A weighted mean divides by its batch's weights, which would make a light batch count as much as
+    a heavy one. So its gradient is scaled by the batch's mean weight over that of all the data.
+    """
+
+    def __init__(self, run: Run, loss: Measure, backend: str) -> None:
+        self.run, self.team, self.backend = run, run.team, backend
+        self.loss, self.score = loss, scorer(loss, "the loss")
+        self.needs_weights = False
+        """Whether ranks must weight by 1, to learn what the mean over each share divides by."""
+
+    def passes(
+        self, data: Samples | Stream, batch_size: int, epochs: int, shuffle: bool
+    ) -> Callable[[], tuple[float, list[int]]]:
+        """A function that trains for an epoch. It returns the loss, and the sizes of the shares."""
+        labels = None if isinstance(data, Stream) else data.y
+        self.needs_weights = self.team.size > 1 and is_uneven(self.loss, labels)
+        if isinstance(data, Stream):
+            steps = {1.0: self._compiled(1.0)}
+            return lambda: self._train(self._streamed(data, steps), in_order=False)
+        n, team = len(data.y), self.team
+        normalises = any(isinstance(m, BatchNorm1d) for m in self.run.modules)
+        parts = batches(n, batch_size, least=2 * team.size if normalises else 1)
+        by_size: dict[int, Compiled] = {}  # each knows how often it will run
+        for size, number in collections.Counter(map(len, parts)).items():
+            by_size[size] = self._compiled(team.share(range(size))[1])
+            expect_calls(by_size[size], number * epochs, next(iter(by_size.values())))
+        plan = [(by_size[len(part)], team.share(part)[0], part) for part in parts]
+        weight = data.weight
+        mean = 1.0 if weight is None else float(weight.mean())
+
+        def shuffled() -> Iterator[_Batch]:
+            order = team.from_first(generator().permutation(n) if shuffle else np.arange(n))
+            for step, share, part in plan:
+                mass = len(part) if weight is None else weight[order[part.start : part.stop]].sum()
+                yield _Batch(step, data.take(order[share]), len(part), mass, mean)
+
+        return lambda: self._train(shuffled(), in_order=True)
+
+    def _streamed(self, stream: Stream, steps: dict[float, Compiled]) -> Iterator[_Batch]:
+        for batch, mean in self.team.reading((x, stream.mean_weight) for x in stream):
+            size = len(batch.y)
+            share, fraction = self.team.share(range(size))
+            if fraction not in steps:
+                steps[fraction] = self._compiled(fraction)
+            mass = size if batch.weight is None else batch.weight.sum()
+            mine = batch if self.team.size == 1 else batch.take(np.arange(size)[share])
+            yield _Batch(steps[fraction], mine, size, mass, mean)
+
+    def _train(self, given: Iterable[_Batch], in_order: bool) -> tuple[float, list[int]]:
+        """The mean loss of one pass over the data, which ends at once if a batch's is NaN."""
+        by_size = by_mass = total_mass = 0.0
+        sizes, is_mean = [], True
+        for step, (x, y, weight), size, mass, mean in given:
+            inputs = x if x.several else x.args[0]  # a plain array is quicker
+            if weight is None and not self.needs_weights:
+                value = array_of(step(inputs, y)).item()
+            else:
+                weight = np.ones(len(y)) if weight is None else weight
+                scales = np.array([mass / size / mean, 1 / mean])
+                value, was_mean = (array_of(t).item() for t in step(inputs, y, weight, scales))
+                is_mean = is_mean and was_mean
+            by_size, by_mass, total_mass = (
+                by_size + size * value,
+                by_mass + mass * value,
+                total_mass + mass,
+            )
+            sizes.append(size)
+            if by_size != by_size:
+                break
+        shares = [math.ceil(size / self.team.size) for size in sizes]
+        loss = by_mass / total_mass if is_mean else by_size / sum(sizes)
+        return float(loss), shares if in_order else sorted(shares, reverse=True)
+
+    def _compiled(self, fraction: float) -> Compiled:
+        """The step for a share that is this fraction of its batch."""
+        run, score = self.run, self.score
+
+        def training_step(x: Any, y: Tensor, weight: Any = None, scales: Any = None) -> Any:
+            run.clear_gradients()
+            prediction = x.feed(run.model) if isinstance(x, Inputs) else run.model(x)
+            weight = None if weight is None else as_plain_tensor(weight)
+            value, mass, is_mean = score(prediction, as_plain_tensor(y), weight)
+            if not isinstance(value, Tensor) or value.size != 1:
+                raise ValueError(
+                    "fit: the loss must return a tensor of one element, such as a mean over the "
+                    f"batch, not a {type(value).__name__} of shape {np.shape(value)}."
+                )
+            share: float | Tensor = fraction
+            if weight is None:
+                value.backward()
+            else:
+                is_mean = as_tensor(is_mean)
+                scale, unit = piecewise(is_mean, as_plain_tensor(scales), 1.0)
+                (value * scale.astype(value.dtype)).backward()
+                share = unit * mass * (fraction > 0)
+            total = run.team.combine(value.detach(), run.optimizer.params, share)
+            run.optimizer.step()
+            run.clear_gradients()  # so that a compiled step need not store them
+            return total if weight is None else (total, is_mean)
+
+        return jit(training_step, backend=self.backend)
