@@ -106,6 +106,13 @@ def test_the_onnx_file(make, x, tmp_path):
     np.testing.assert_allclose(found, COUNTS[:7] @ TABLE)
 
 
+def test_a_numpy_scalar_is_an_input_of_the_file_and_a_python_number_is_not(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    for scale, inputs in ((np.float64(2), 2), (2.0, 1)):
+        tm.export_onnx(lambda x, k: k * x, (A, scale), path := tmp_path / "f", free_batch=False)
+        assert len(onnxruntime.InferenceSession(path).get_inputs()) == inputs
+
+
 def test_a_key_may_not_take_the_name_of_an_onnx_output(tmp_path):
     with pytest.raises(ValueError, match="Rename them"):
         tm.export_onnx(lambda output: output + 1, {"output": A}, tmp_path / "model.onnx")

@@ -46,7 +46,7 @@ def budget(request, monkeypatch):
 
 
 @pytest.mark.parametrize("loss", [F.cross_entropy, flat])
-@pytest.mark.parametrize(("steps", "others"), [(3, 3), (1, 1), (5, 7)])
+@pytest.mark.parametrize(("steps", "others"), [(3, 3), (1, 1), (6, 7)])
 def test_a_label_for_each_step_of_a_sequence(loss, steps, others, budget):
     train, held = RNG.integers(5, size=(2, 21, steps)), RNG.integers(5, size=(2, 43, others))
     model, metrics = Bigram(), {"right": F.accuracy, "own": lambda z, y: tm.exp(flat(z, y))}

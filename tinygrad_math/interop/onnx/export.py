@@ -41,8 +41,7 @@ def export_onnx(
             f"export_onnx takes a module or a function of tensors, not {model!r:.60}. For a "
             "scikit-learn estimator, pass its network_."
         )
-    has_arrays = isinstance(example, tuple) and all(hasattr(x, "shape") for x in example)
-    inputs = inputs_of(model, example, several=has_arrays or None)
+    inputs = _inputs(model, example)
     path, arrays = Path(path), _arrays(inputs, free_batch)
     keys = _keys(example, len(arrays))
 
@@ -56,6 +55,14 @@ def export_onnx(
     with evaluating(module), drawing_from(stream), np.errstate(all="ignore"):
         content = checked_export(run, arrays, names, free_batch, keys)
     write_whole(path, content)
+
+
+def _inputs(model: Callable[..., Any], example: InputsLike) -> Inputs:
+    """A tuple of arrays is never the rows of one, and a NumPy scalar in it is an input too."""
+    if not (isinstance(example, tuple) and all(hasattr(x, "shape") for x in example)):
+        return inputs_of(model, example)
+    arrays = getattr(example, "_make", tuple)(map(as_tensor, example))
+    return inputs_of(model, arrays, several=True)
 
 
 def _keys(example: InputsLike, count: int) -> list[str]:
