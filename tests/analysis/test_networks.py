@@ -218,3 +218,10 @@ def test_invert_warns_where_rounding_hides_the_input():
         invert(model, model.predict([[0.3]]))
     model.astype("float64")
     assert invert(model, model.predict([[0.3]])).item() == pytest.approx(0.3)
+
+
+def test_statistics_of_the_batch_make_no_affine_map():
+    model = nn.Sequential(nn.BatchNorm1d(2, track_running_stats=False))
+    assert is_injective(model) is None
+    with pytest.raises(ValueError, match="No Lipschitz constant"):
+        lipschitz_bound(model)

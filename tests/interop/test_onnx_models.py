@@ -52,7 +52,7 @@ LAYERS = {
     "batch norm": lambda: nn.BatchNorm1d(3),
     "bare batch norm": lambda: nn.BatchNorm1d(3, affine=False),
     "standardize": lambda: nn.Standardize.fit(3 * rows(9, 3) + 1),
-    "prelu": lambda: nn.PReLU(3),
+    "prelu": lambda: nn.PReLU(3, axis=-1),
     "rbf": lambda: nn.RBF(3, 5),
     "graph": wired,
     "graph of an mlp": lambda: nn.NeuronGraph.from_mlp(nn.MLP([3, 4, 2], "gelu")),

@@ -169,7 +169,6 @@ def test_a_tuple_of_numbers_or_rows_is_data(make, n, row):
 
 
 def test_inputs_of_one_shape_fill_optional_parameters():
-    np.testing.assert_allclose(Shifted().predict((A, B)).ravel(), (A + B).sum(axis=1), rtol=1e-5)
     assert fit(Shifted(), (A, B)) == fit(Shifted(), {"x": A, "shift": B})
     np.testing.assert_allclose(Scaled().predict((A, 2)), 2 * Own().predict(A))
 
@@ -177,6 +176,10 @@ def test_inputs_of_one_shape_fill_optional_parameters():
 def test_a_tuple_that_can_be_read_both_ways_stays_rows_and_says_so():
     with pytest.warns(UserWarning, match="rows of one array or 2 inputs"):
         assert Shifted().predict((A[0], B[0])).shape == (2, 1)
+    with pytest.warns(UserWarning, match="rows of one array or 2 inputs"):
+        np.testing.assert_allclose(Shifted().predict((A, B))[..., 0], np.sum([A, B], 2), rtol=1e-5)
+    with pytest.warns(UserWarning, match="rows of one array or 1 inputs"):
+        assert Own().predict((A,)).shape == (1, len(A), 1)
     with pytest.warns(UserWarning, match="rows of one array or 3 inputs"):
         assert fit(Own(), tuple(A[:3]), Y[:3], shuffle=False) == fit(
             Own(), A[:3], Y[:3], shuffle=False
@@ -206,7 +209,8 @@ def test_each_frame_keeps_the_order_of_its_columns():
     with pytest.raises(ValueError, match=r"validation x\[1\] needs the columns"):
         fit(Shifted(), (a, b), validation=((a, b[list("fed")]), Y))
     fit(model := Shifted(), (a, b))
-    np.testing.assert_array_equal(model.predict((a, b)), model.predict((A, B)))
+    given = model.predict({"x": a, "shift": b})
+    np.testing.assert_array_equal(given, model.predict({"x": A, "shift": B}))
     with pytest.raises(ValueError, match="another order"):
         model.predict({"x": a, "shift": b[list("fed")]})
 
@@ -224,3 +228,11 @@ def test_predict_keeps_the_structure_of_the_output():
     found = Many().predict(A)
     assert type(found["pair"]) is Pair and type(found["pair"].mask) is np.ndarray
     np.testing.assert_equal(found, {"pair": (A, 2 * A), "more": (A.sum(), [A, A[0]], None)})
+
+
+def test_predict_stacks_outputs_of_one_shape():
+    class Two(nn.Module):
+        def forward(self, x):
+            return x, 2 * x
+
+    np.testing.assert_array_equal(Two().predict(A), np.stack([A, 2 * A]), strict=True)

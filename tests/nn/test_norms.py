@@ -186,3 +186,9 @@ def test_a_refused_batch_changes_no_statistic():
 def test_bad_arguments_are_named(attempt, error, words):
     with pytest.raises(error, match=words):
         attempt()
+
+
+def test_float16_does_not_overflow_in_the_variance():
+    x = np.array([[300, -300], [-300, 300]], np.float16)
+    for y in (F.layer_norm(x, 2), F.batch_norm(x, None, None, training=True), F.group_norm(x, 1)):
+        np.testing.assert_array_equal(y.numpy(), x / 300, strict=True)

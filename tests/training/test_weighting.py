@@ -148,3 +148,12 @@ def test_what_cannot_be_weighted_is_refused(options, words):
 def test_weights_in_another_order_are_refused():
     with pytest.raises(ValueError, match="x and sample_weight have the same index"):
         trained(pd.DataFrame(X), Y, sample_weight=pd.Series(W)[::-1])
+
+
+@pytest.mark.parametrize(("reduce", "divisor"), [(tm.sum, 1), (tm.mean, 8)])
+def test_a_loss_of_0_with_a_gradient_is_weighted_too(reduce, divisor):
+    x, y, w = np.arange(4.0)[:, None], np.array([[0.0], [1], [-2], [3]]), np.array([1, 2, 1, 4])
+    model = nn.Linear(1, 1, False, init=np.zeros)
+    options = {"optimizer": optim.SGD(model.parameters(), 1), "epochs": 1, "progress": False}
+    tm.fit(model, x, y, loss=lambda z, y: reduce(z * y), sample_weight=w, **options)
+    assert model.weight.item() == pytest.approx(-(w @ (x * y)).item() / divisor)

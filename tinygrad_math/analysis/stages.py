@@ -35,7 +35,8 @@ class Stage:
     def lipschitz(self) -> float:
         raise ValueError(
             f"No Lipschitz constant is known for {self.label}. The model must be a Sequential or "
-            "MLP of Linear layers, normalisations, Dropout, softmax and elementwise activations."
+            "MLP of Linear, Standardize, LayerNorm, BatchNorm1d with running statistics, Dropout, "
+            "softmax and elementwise activations."
         )
 
     def inverse(self, y: Array) -> Array:
@@ -171,7 +172,7 @@ def _stage(name: str, module: nn.Module, memory: dict[Any, Any]) -> Stage:
         return _Affine(name, m, _array(m.weight), _array(m.bias))
     if acts_as(m, nn.Standardize):
         return _Affine(name, m, 1 / _array(m.std), -_array(m.mean) / _array(m.std))
-    if acts_as(m, nn.BatchNorm1d):
+    if acts_as(m, nn.BatchNorm1d) and m.running_mean is not None:
         scale = _array(m.weight, 1) / np.sqrt(_array(m.running_var) + m.eps)
         return _Affine(name, m, scale, _array(m.bias) - scale * _array(m.running_mean))
     if acts_as(m, nn.LayerNorm):  # the Jacobian is largest where the variance is 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..autodiff.internal import Tensor, TensorLike, generator
 from .arguments import count
-from .layer import Layer, zeros
+from .layer import Layer, is_rebuilding, zeros
 from .lookup import as_table, check_options, look_up, padding_row
 from .module import Parameter
 
@@ -40,7 +40,9 @@ class Embedding(Layer):
         padding_idx = padding_row("Embedding", padding_idx, shape[0])
         self._keep(num_embeddings=shape[0], embedding_dim=shape[1], padding_idx=padding_idx)
         if _weight is None:
-            _weight = generator().standard_normal(dtype=np.float32, out=zeros(*shape))
+            _weight = zeros(*shape)
+            if not is_rebuilding():
+                generator().standard_normal(dtype=np.float32, out=_weight)
             if padding_idx is not None:
                 _weight[padding_idx] = 0
         table = as_table("Embedding", _weight)

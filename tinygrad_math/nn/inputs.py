@@ -23,6 +23,7 @@ from ..autodiff.internal import (
     as_tensor,
     infer,
     is_data,
+    leaves_of,
     user_frame,
 )
 
@@ -175,13 +176,13 @@ def _is_one_array(model: Any, x: tuple[Any, ...], rows: int | None) -> bool:
         return shape[0] == rows
     if _built_in_start(model) is not None:
         return True
-    if hasattr(x, "_fields") or len({str(a.dtype) for a in x if hasattr(a, "dtype")}) > 1:
+    if hasattr(x, "_fields") or _is_mixed(x):
         return False
     is_tied, later = shape[:2] == (rows, rows), list(signature.parameters.values())[1 : len(x)]
     spreads = binds(signature, *x) and all(p.default is None or p.default is p.empty for p in later)
-    if spreads and (len(shape) > 2 or (rows is not None and not is_tied)):
+    if spreads and rows is not None and (len(shape) > 2 or not is_tied):
         return False
-    if len(x) > 1 and (is_tied or spreads):
+    if (len(x) > 1 or len(shape) > 2) and (is_tied or spreads):
         warnings.warn(
             f"x is a tuple of {len(x)} items of shape {shape[1:]}, which could be the rows of one "
             f"array or {len(x)} inputs. It is read as rows: pass np.array(x) to say so. For "
@@ -191,14 +192,23 @@ def _is_one_array(model: Any, x: tuple[Any, ...], rows: int | None) -> bool:
     return True
 
 
+def _is_mixed(x: Any) -> bool:
+    """Whether it holds arrays of several dtypes, or booleans beside numbers."""
+    leaves = leaves_of(x)
+    dtypes = {str(leaf.dtype) for leaf in leaves if hasattr(leaf, "dtype")}
+    masks = {str(getattr(leaf, "dtype", type(leaf).__name__)) == "bool" for leaf in leaves}
+    return len(dtypes) > 1 or len(masks) > 1
+
+
 def output_of(model: Any, x: Any) -> Any:
-    """What `predict` returns: an array, or arrays in the structure of the model's output."""
+    """What `predict` returns: one array if the output can be one, or else arrays nested alike."""
     inputs = inputs_of(model, x)
     if inputs.several:
         inputs.map(model._check_columns)
     elif isinstance(x, tuple) and not _only_numbers(x) and _built_in_start(model) is None:
         inputs = Inputs((x,), {}, True, True)  # so that forward can take it either way
-    return _as_arrays(infer(inputs.feed, model))
+    output = infer(inputs.feed, model)
+    return _as_arrays(output) if shape_of(output) is None else as_tensor(output).numpy()
 
 
 def _as_arrays(output: Any) -> Any:
@@ -206,6 +216,6 @@ def _as_arrays(output: Any) -> Any:
         return {key: _as_arrays(x) for key, x in output.items()}
     if isinstance(output, tuple):
         return getattr(output, "_make", tuple)(map(_as_arrays, output))
-    if isinstance(output, list) and shape_of(output) is None:
+    if isinstance(output, list):
         return list(map(_as_arrays, output))
     return output if output is None or isinstance(output, str) else as_tensor(output).numpy()

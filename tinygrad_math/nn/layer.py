@@ -62,6 +62,11 @@ def zeros(*shape: int) -> np.ndarray[Any, np.dtype[np.float32]]:
     return np.zeros(shape, np.float32)
 
 
+def is_rebuilding() -> bool:
+    """Whether a file is about to fill the layer, so that drawing its weights would waste memory."""
+    return _UNCLAIMED.get() is not None
+
+
 def within(shape: Shape, bound: float) -> Tensor:
     """Draws that are uniform within ±bound."""
     return (2 * uniform(shape) - 1) * bound
@@ -69,4 +74,5 @@ def within(shape: Shape, bound: float) -> Tensor:
 
 def drawn(*shape: int, bound: float) -> Parameter:
     """A parameter that is uniform within ±bound."""
-    return Parameter(zeros(*shape) + within(shape, bound))
+    memory = zeros(*shape)
+    return Parameter(memory if is_rebuilding() else within(shape, bound))

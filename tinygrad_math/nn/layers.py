@@ -16,7 +16,7 @@ from .activation_modules import ActivationLike, as_activation
 from .arguments import as_input, count, flag, number
 from .dense import dropout
 from .init import Initialiser, suited_to, xavier
-from .layer import Container, Layer, drawn, zeros
+from .layer import Container, Layer, drawn, is_rebuilding, zeros
 from .module import Module, Parameter
 
 
@@ -30,7 +30,8 @@ class Linear(Layer):
         if not callable(init):
             raise TypeError(f"init is a function of the shape, such as nn.init.he, not {init!r}.")
         self.weight = Parameter(zeros(*shape))
-        self.weight.data = init(shape)
+        if not is_rebuilding():
+            self.weight.data = init(shape)
         self.bias = Parameter(zeros(shape[0])) if flag("bias", bias) else None
 
     def forward(self, x: TensorLike) -> Tensor:

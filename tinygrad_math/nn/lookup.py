@@ -12,6 +12,10 @@ from ..autodiff.ops.elementwise import piecewise
 from .arguments import count, flag
 
 
+class BadIndex(ValueError, IndexError):
+    """PyTorch raises the second, and a check here must raise the first."""
+
+
 def _bad_index(indices: Array, valid: Array, name: str, limit: str, stop: int) -> str:
     bad = indices[~valid].flat[0]
     if not float(bad).is_integer():
@@ -33,7 +37,7 @@ def _positions(name: str, x: Tensor, limit: str, size: int) -> Tensor:
             raise TypeError(f"{name}: {x.dtype} cannot tell {size} indices apart. Pass integers.")
         x = x.detach()
         valid = valid & (floor(x) == x)
-    require(valid, _bad_index, x, valid, name=name, limit=limit, stop=size)
+    require(valid, _bad_index, x, valid, name=name, limit=limit, stop=size, error=BadIndex)
     # An ONNX file has no checks, and its Gather wraps −1. But it refuses an index past the end.
     return piecewise(valid, x, size).astype(np.int64, copy=False)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff import concatenate, cos, log1p, sqrt
-from ..autodiff.internal import Shape, Tensor, TensorLike, as_float, require, uniform
+from ..autodiff import concatenate
+from ..autodiff.internal import Shape, Tensor, TensorLike, as_float, generator, require
 from ..autodiff.ops.shapes import broadcast_to
 from .arguments import count, flag, number
 from .attention import as_bias, attention_weights, causal_bias
@@ -209,6 +209,6 @@ def _xavier(n_out: int, n_in: int) -> Parameter:
 
 
 def _learned_position(width: int) -> Parameter:
-    """Normal with variance 1 / width, by the Box–Muller transform."""
-    normal = sqrt(-2 * log1p(-uniform((width,)))) * cos(2 * math.pi * uniform((width,)))
-    return Parameter(zeros(1, 1, width) + normal / math.sqrt(width))
+    """Normal with variance 1 / width."""
+    normal = generator().standard_normal(dtype=np.float32, out=zeros(1, 1, width))
+    return Parameter(normal / math.sqrt(width))

@@ -20,7 +20,8 @@ from .arguments import count, flag, number
 
 
 def _moments(x: Tensor, axis: Shape) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the deviations from it, and the variance."""
+    """The mean, the deviations from it, and the variance, in float32 or wider."""
+    x = _widened(x)
     mean = x.mean(axis=axis, keepdims=True)
     deviations = x - mean
     return mean, deviations, square(deviations).mean(axis=axis, keepdims=True)
@@ -37,7 +38,7 @@ def _along_channels(vector: Tensor, x: Tensor) -> Tensor:
 
 def _by_sample(x: Tensor, *affine: Tensor, ndim: int, eps: float) -> Tensor:
     _, deviations, variance = _moments(x, tuple(range(-ndim, 0)))
-    return _scaled(deviations / sqrt(variance + eps), *affine)
+    return _scaled((deviations / sqrt(variance + eps)).astype(x.dtype, copy=False), *affine)
 
 
 def _by_channel(deviations: Tensor, variance: Tensor, *affine: Tensor, eps: float) -> Tensor:
@@ -158,8 +159,8 @@ def group_norm(
             f"group_norm cannot make {groups} equal groups of the {channels} channels along axis 1 "
             f"of the shape {x.shape}. Choose a num_groups that divides them."
         )
-    grouped = _widened(x).reshape((len(x), groups, math.prod(x.shape[1:]) // groups))
-    y = INSTANCE_NORM(grouped, eps=number("eps", eps, 0)).astype(x.dtype, copy=False)
+    grouped = x.reshape((len(x), groups, math.prod(x.shape[1:]) // groups))
+    y = INSTANCE_NORM(grouped, eps=number("eps", eps, 0))
     return _scaled(y.reshape(x.shape), *(_along_channels(vector, x) for vector in affine))
 
 
@@ -202,7 +203,8 @@ def batch_norm(
     if running:
         with no_grad():
             _move(running, [mean.ravel(), variance.ravel() * (n / (n - 1))], momentum)
-    return _by_channel(deviations, variance, *vectors[len(running) :], eps=eps)
+    y = _by_channel(deviations, variance, *vectors[len(running) :], eps=eps)
+    return y.astype(x.dtype, copy=False)
 
 
 def _move(running: list[TensorLike], seen: list[Tensor], momentum: float | Tensor) -> None:

@@ -15,6 +15,7 @@ from ..autodiff.internal import Array, Shape, TensorLike, array_of, as_tensor, p
 from ..autodiff.ops import elementwise as e
 from ..autodiff.program import Node, Tape
 from .inputs import Inputs, InputsLike, inputs_of, shape_of
+from .layer import Layer as BuiltIn
 from .module import Module
 from .structure import name_of, undisturbed
 
@@ -162,14 +163,15 @@ class _Run:
     def _steps(self, model: Module) -> Iterator[_Step]:
         """The calls that call no other module, and between them the stretches of plain ops.
 
-        A module with several matrices of its own is split into layers as plain ops are.
+        A user's module with several matrices of its own is split into layers as plain ops are.
         """
         names = {id(module): name for name, module in model.named_modules()}
         calls, callers = [], set()
         for call in self.tape.calls:
             module = call.scope.module
             innermost = id(module) in names and call.scope not in callers
-            if innermost and sum(p.ndim > 1 for p in module.parameters()) < 2:
+            is_one_layer = sum(p.ndim > 1 for p in module.parameters()) < 2
+            if innermost and (is_one_layer or isinstance(module, BuiltIn)):
                 calls.append(call)
                 callers.update(call.scope.calls())
         ends = [x for call in calls for x in call.inputs + call.outputs]

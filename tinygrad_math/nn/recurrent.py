@@ -10,8 +10,8 @@ import numpy as np
 from ..autodiff import concatenate
 from ..autodiff.internal import Shape, Tensor, TensorLike, as_tensor, user_frame
 from .arguments import as_input, count, flag, number
+from .dense import dropout
 from .layer import Layer, drawn
-from .layers import Dropout
 from .recurrence import RECURRENCES, Recurrence, State, Weights
 
 
@@ -202,7 +202,7 @@ class _Stack(_Recurrent):
         names, directions, last = self._names(), 1 + self.bidirectional, []
         for layer in range(self.num_layers):
             if layer and self.training:
-                x = Dropout(self.dropout).forward(x)
+                x = dropout(x, self.dropout)
             weights = [getattr(self, name + end) for end in self._suffixes(layer) for name in names]
             state = [part[layer * directions : (layer + 1) * directions] for part in first]
             x, *state = self._recurrence.layer(x, *state, *weights, names=names)

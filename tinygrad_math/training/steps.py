@@ -12,8 +12,8 @@ import numpy as np
 from ..autodiff.internal import Tensor, array_of, as_plain_tensor, as_tensor, generator
 from ..autodiff.ops.elementwise import piecewise
 from ..compiler.compiled import Compiled, expect_calls, jit
-from ..nn import BatchNorm1d
 from ..nn.inputs import Inputs
+from ..nn.normalization import BatchNorm
 from .data import Samples, batches
 from .pairing import Measure
 from .state import Run
@@ -52,7 +52,7 @@ class Steps:
             steps = {1.0: self._compiled(1.0)}
             return lambda: self._train(self._streamed(data, steps), in_order=False)
         n, team = len(data.y), self.team
-        normalises = any(isinstance(m, BatchNorm1d) for m in self.run.modules)
+        normalises = any(isinstance(m, BatchNorm) for m in self.run.modules)
         parts = batches(n, batch_size, least=2 * team.size if normalises else 1)
         by_size: dict[int, Compiled] = {}  # each knows how often it will run
         for size, number in collections.Counter(map(len, parts)).items():

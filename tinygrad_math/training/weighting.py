@@ -146,15 +146,27 @@ def _row_by_row(
         given |= {i: stack([row] * copies) for i, row in zip(batched, rows, strict=True)}
         return as_tensor(function(*unflatten(structure, given.values()))).reshape(())
 
-    try:
-        parts = vmap(on)(*arrays).astype(np.float64)
-    except ValueError:  # it reads values, as a function in NumPy does
-        parts = stack([on(*(x[i] for x in arrays)) for i in range(n)]).astype(np.float64)
-    seen = parts.detach()
-    sizes = piecewise(isfinite(seen), abs(seen), 0)
-    largest = sizes.argmax()
-    is_mean = abs(on(*(x[largest] for x in arrays), copies=3).detach()) <= 1.25 * sizes.max()
+    def on_each(arrays: list[Tensor]) -> Tensor:
+        try:
+            return as_tensor(vmap(on)(*arrays)).astype(np.float64)
+        except ValueError:  # it reads values, as a function in NumPy does
+            return stack([on(*(x[i] for x in arrays)) for i in range(n)]).astype(np.float64)
+
+    parts = on_each(arrays)
+    sizes = telling = _sizes(parts)
+    if parts.requires_grad:  # parts that are all 0 tell nothing, and yet may have a gradient
+        silent = sizes.max() == 0
+        arrays = [
+            piecewise(silent, x / 2 + 0.25, x).detach() if x.requires_grad else x for x in arrays
+        ]
+        telling = _sizes(on_each(arrays))
+    largest = telling.argmax()
+    is_mean = abs(on(*(x[largest] for x in arrays), copies=3).detach()) <= 1.25 * telling.max()
     divisor, plain_divisor = (piecewise(is_mean, x, 2.0) for x in (weight.sum(), Tensor(float(n))))
     mass = piecewise(is_mean, weight.sum() * math.prod(y.shape[1:]), float(n))
     found = Score(_total(parts, weight) / maximum(divisor, 1e-300), mass, is_mean)
-    return found, seen.sum() / plain_divisor, sizes.sum() / plain_divisor
+    return found, parts.detach().sum() / plain_divisor, sizes.sum() / plain_divisor
+
+
+def _sizes(parts: Tensor) -> Tensor:
+    return piecewise(isfinite(parts), abs(parts), 0).detach()

@@ -66,7 +66,7 @@ def _position(op: Op, size: int, _: Flags, x: Tensor, axis: int | None, keepdims
     return aligned(found, x.ndim - 1) if keepdims else found
 
 
-def _check(size: int, batched: Flags, ok: Tensor, *values: Tensor, **args: Any) -> Tensor:
+def _check(size: int, batched: Flags, /, ok: Tensor, *values: Tensor, **args: Any) -> Tensor:
     """The check of the first row that fails, so that its message is about one row."""
     if not size:
         return Tensor(True)
