@@ -3,7 +3,10 @@
 import importlib as _importlib
 from typing import TYPE_CHECKING
 
+import numpy as _np
+
 from . import autodiff as autodiff
+from . import creation as _creation
 from . import linalg as linalg
 from . import moved as _moved
 from . import nn as nn
@@ -11,8 +14,29 @@ from . import optim as optim
 from . import random as random
 from . import special as special
 from .autodiff import *
+from .autodiff.interface import hinting as _hinting
+from .creation import *
 
 __version__ = "0.1.0"
+
+# PyTorch's names. Like those of creation.py, they are kept from `import *`.
+cat, pow, all, any = autodiff.concatenate, autodiff.power, autodiff.all, autodiff.any
+softmax, log_softmax = autodiff.softmax, autodiff.log_softmax
+half = float16 = _np.dtype("float16")
+float = float32 = _np.dtype("float32")
+double = float64 = _np.dtype("float64")
+int = int32 = _np.dtype("int32")
+long = int64 = _np.dtype("int64")
+int8, int16, uint8, bool = map(_np.dtype, ["int8", "int16", "uint8", "bool"])
+pi, inf, nan = _np.pi, _np.inf, _np.nan
+
+# Its other names raise an error that gives our spelling, from autodiff/interface/hints.py.
+_hinting.hint_attributes("Tensor", autodiff.Tensor)
+_hinting.hint_attributes("Module", nn.module_methods.ModuleMethods)
+_hinting.hint_attributes("Linear", nn.Linear)
+_hinting.hint_keywords("Linear()", nn.Linear, "__init__")
+_hinting.hint_keywords("backward()", autodiff.Tensor, "backward")
+_hinting.hint_modules(__name__, nn=nn, F=nn.functional, init=nn.init, optim=optim)
 
 if TYPE_CHECKING:
     from . import analysis as analysis
@@ -35,9 +59,9 @@ else:
         if name == "analysis":
             return _importlib.import_module(".analysis", __name__)
         if name not in _LAZY:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            raise _hinting.missing("tm", f"module {__name__!r}", name)
         globals()[name] = getattr(_importlib.import_module(f".{_LAZY[name]}", __name__), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*__all__, "random", "round"]
+        return list({*__all__, *(x for x in globals() if x[0] != "_")} - {"TYPE_CHECKING"})

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from . import ops, transforms  # ops first: Tensor's methods and the ops refer to each other
 from .anomaly import detect_anomaly as detect_anomaly
+from .interface import keywords as _keywords
 from .mode import no_grad as no_grad
 from .op import Op as Op
 from .ops import *
@@ -11,6 +12,14 @@ from .program.program import Program as Program
 from .program.tape import record as record
 from .tensor import Tensor as Tensor
 from .transforms import *
+
+# As users reach them, the functions that PyTorch has too take its keywords, such as `dim=`.
+softmax = _keywords.taking_keywords(ops.reductions.softmax, __name__)
+log_softmax = _keywords.taking_keywords(ops.reductions.log_softmax, __name__)
+any = _keywords.taking_keywords(ops.reductions.any, __name__)
+all = _keywords.taking_keywords(ops.reductions.all, __name__)
+for _name in _keywords.SHARED:
+    globals()[_name] = _keywords.taking_keywords(getattr(ops, _name), __name__)
 
 if not TYPE_CHECKING:  # a type checker follows the stars itself
     __all__ = ["Op", "Program", "Tensor", "detect_anomaly", "no_grad", "record"]

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from . import ops
 from .interface.arrays import Array, to_array
 from .interface.conversions import conformed
+from .interface.lookalikes import refuse_array_habit, warn_if_alike
 from .interface.methods import Methods
 from .interface.updates import is_update
 from .mode import MODE, Scope
@@ -71,6 +72,8 @@ class Tensor(Methods):
         dtype: DTypeLike | None = None,
         name: str | None = None,
     ) -> None:
+        if type(data) is int:
+            warn_if_alike("Tensor", data, requires_grad)
         source = data if isinstance(data, Tensor) else None
         if source is not None and not requires_grad:
             source._warn_if_gradient_is_dropped("Tensor(t)", "Use t itself, or t.detach().")
@@ -166,6 +169,7 @@ class Tensor(Methods):
         """The array itself. Assigning to it updates a leaf."""
         if MODE.get().tapes and is_update(sys._getframe(1)):
             return self.detach()  # type: ignore[return-value]
+        refuse_array_habit()
         array = self._value = np.asarray(self._read(".data"))
         return array
 

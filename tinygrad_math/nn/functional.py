@@ -1,6 +1,6 @@
 """Activations, losses and metrics as plain functions."""
 
-from ..autodiff.ops.reductions import log_softmax, softmax
+from ..autodiff import log_softmax, softmax
 from .activations import (
     bipolar_step,
     bounded_leaky_relu,

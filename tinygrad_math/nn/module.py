@@ -16,20 +16,21 @@ from ..autodiff.internal import (
     SCOPE,
     Array,
     Scope,
-    Stateful,
     TensorLike,
     as_plain_tensor,
+    as_tensor,
     clear_grads,
     is_data,
     mark_changed,
     set_array,
 )
 from .arguments import flag
-from .carried import Place, carried_by, is_plain, places_in
+from .carried import Place, carried_by, in_graphs, is_plain, places_in
 from .frames import Columns, check_columns
 from .inputs import output_of
 from .loading import loader
 from .modes import is_training, overlaid, set_training
+from .module_methods import ModuleMethods
 
 _SWITCHING = threading.RLock()
 """Held while a model's own `train` has switched it, so that no thread switches it back too soon."""
@@ -52,7 +53,7 @@ class Parameter(Tensor):
         super().__init__(data, requires_grad, dtype, name)
 
 
-class Module(Stateful):
+class Module(ModuleMethods):
     """Subclass it, keep parameters and sub-modules in attributes, and write `forward`.
 
     Attributes are searched through plain lists, tuples and dicts. Any other leaf tensor found
@@ -108,7 +109,9 @@ class Module(Stateful):
                 f"{type(self).__name__}.{name} is a parameter, and a plain value in its place "
                 f"would not be trained. Write {name}.data = value, or assign an nn.Parameter."
             )
-        if isinstance(value, _SEARCHED):
+        if name in self._is_saved:  # a buffer is state, whatever it held and wherever it is set
+            value = None if value is None else as_tensor(value)
+        elif isinstance(value, _SEARCHED):
             scope = SCOPE.get()
             if scope is None or scope.module is not self:
                 if name in self._notes:
@@ -182,9 +185,12 @@ class Module(Stateful):
         """The same as `train(False)`."""
         return self.train(False)
 
-    def zero_grad(self) -> None:
-        """Set every parameter's `.grad` to None."""
-        clear_grads(self.parameters())
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set every parameter's `.grad` to None, or else those that exist to zeros."""
+        if set_to_none:
+            return clear_grads(self.parameters())
+        for p in self.parameters():
+            p.grad = None if p.grad is None else np.zeros(p.shape)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Cast every float tensor in place, so that optimizers keep their hold on them."""
@@ -196,6 +202,9 @@ class Module(Stateful):
                 set_array(x, x.data.astype(dtype)[()])
                 mark_changed([x])
                 x.grad = x.grad
+        for _, module in self.named_modules():
+            for name in in_graphs(module):
+                vars(module)[name] = vars(module)[name].astype(dtype, copy=False)
         return self
 
     def _never_cast(self) -> list[Tensor]:
@@ -245,6 +254,8 @@ def members(module: Module, nested: bool = True) -> Iterator[tuple[str, Any]]:
             if above and not nested:
                 continue
             notes, noted = value._notes, False
+            if value._is_saved:
+                notes = {*notes, *in_graphs(value)}
             value, above = vars(value), (*above, id(value))
         above += (id(value),)
         items = list(value.items() if isinstance(value, dict) else enumerate(value))
@@ -261,18 +272,22 @@ def children_of(module: Module) -> dict[str, Module]:
     return {path: x for path, x in inside if isinstance(x, Module) and x is not module}
 
 
-def state_of(module: Module) -> dict[str, Tensor]:
-    """Its parameters and other state, under each of their names."""
+def state_of(module: Module, *, transient: bool = False) -> dict[str, Tensor]:
+    """Its parameters and other state, under each of their names. `transient` adds the unsaved."""
     state: dict[str, Tensor] = {}
+    unsaved: set[str] = set()
     for path, x in members(module):
-        if isinstance(x, Tensor) and state.setdefault(path, x) is not x:
+        if isinstance(x, Module):
+            names = [name for name, is_saved in x._is_saved.items() if not (is_saved or transient)]
+            unsaved.update(f"{path}.{name}" if path else name for name in names)
+        elif path not in unsaved and state.setdefault(path, x) is not x:
             raise ValueError(f"Two tensors have the name {path!r}. Rename a key or attribute.")
     return state
 
 
 def first_names(module: Module) -> dict[Tensor, str]:
     """Each tensor of its state, with the first name that it has."""
-    return {x: name for name, x in reversed(state_of(module).items())}
+    return {x: name for name, x in reversed(state_of(module, transient=True).items())}
 
 
 @contextmanager

@@ -1,3 +1,5 @@
 """Temporary list of exports."""
 
-__all__: list[str] = []
+from .containers import ModuleDict, ModuleList
+
+__all__ = ["ModuleDict", "ModuleList"]

@@ -36,7 +36,8 @@ def functional_call(
             f"{type(params).__name__}."
         )
     args, kwargs = args if isinstance(args, tuple) else (args,), dict(kwargs or {})
-    state, trained = state_of(model) | carried_by(model), set(model.parameters())
+    state = state_of(model, transient=True) | carried_by(model, transient=True)
+    trained = set(model.parameters())
     given = _by_tensor(state, params)
     statistics = [x for x in state.values() if not (x in given or x in trained or x.requires_grad)]
     copies = {x: x.detach() for x in statistics}

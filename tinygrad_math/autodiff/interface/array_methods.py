@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import DTypeLike
 
 from .. import ops
 from .conversions import Conversions
+from .hints import HINTS
+from .keywords import Dim, Order, given
+from .lookalikes import warn_if_alike
 
 if TYPE_CHECKING:
     from ..ops.updating import At
@@ -41,20 +44,25 @@ class ArrayMethods(Conversions):
         """Rounded to so many decimals, with slope 0."""
         return ops.round(self, decimals)
 
-    def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    def cumprod(
+        self, axis: int | None = None, dtype: DTypeLike | None = None, **torch: Unpack[Dim]
+    ) -> Tensor:
         """Running products."""
-        return ops.cumprod(self, axis, dtype)
+        return given(ops.cumprod, torch)(self, axis, dtype)
 
-    def argsort(self, axis: int | None = -1) -> Tensor:
+    def argsort(self, axis: int | None = -1, **torch: Unpack[Order]) -> Tensor:
         """The indices that sort along an axis."""
-        return ops.argsort(self, axis)
+        return given(ops.argsort, torch)(self, axis)
 
     def take(self, indices: TensorLike, axis: int | None = None, *, mode: str = "raise") -> Tensor:
         """The slices at the indices."""
         return ops.take(self, indices, axis, mode=mode)
 
-    def repeat(self, repeats: int | Sequence[int], *, axis: int | None = None) -> Tensor:
+    def repeat(self, repeats: int | Sequence[int], *more: int, axis: int | None = None) -> Tensor:
         """Each slice so many times in a row, as in NumPy. PyTorch's `repeat` is `tm.tile`."""
+        if more:
+            raise TypeError(f"Here repeat {HINTS['alike', 'repeat']}")
+        warn_if_alike("repeat", self, repeats)
         return ops.repeat(self, repeats, axis)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:

@@ -12,6 +12,7 @@ from .. import tensor
 from ..mode import MODE, user_frame
 from . import copying, dispatch
 from .arrays import Array, Shape
+from .size import size_of
 
 if TYPE_CHECKING:
     from ..op import Op
@@ -53,8 +54,8 @@ class Conversions:
 
     @property
     def size(self) -> int:
-        """The number of elements."""
-        return self._value.size  # type: ignore[no-any-return]
+        """The number of elements. Called, as in PyTorch, it gives the shape or an axis's length."""
+        return size_of(self._value.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import DTypeLike
 
 from .. import ops, tensor
 from ..mode import MODE, user_frame
-from .array_methods import ArrayMethods
+from .keywords import Dim, given
+from .reducing_methods import ReducingMethods
 
 if TYPE_CHECKING:
     from ..ops.shapes import Axes
     from ..tensor import Tensor, TensorLike
-
-Cast: TypeAlias = DTypeLike | None
 
 
 def _is_unrelated(other: object) -> bool:
@@ -41,7 +40,7 @@ def _augmented(symbol: str, operator: str) -> Callable[[Any, Any], Tensor]:
     return method
 
 
-class Methods(ArrayMethods):
+class Methods(ReducingMethods):
     """A base of Tensor."""
 
     __slots__ = ()
@@ -228,78 +227,6 @@ class Methods(ArrayMethods):
         """Held within the bounds, either of which may be None."""
         return ops.clip(self, a_min, a_max, min=min, max=max)
 
-    # Along axes, or over all elements
-
-    def sum(self, axis: Axes = None, dtype: Cast = None, *, keepdims: bool = False) -> Tensor:
-        """Σ x."""
-        return ops.sum(self, axis, dtype, keepdims=keepdims)
-
-    def mean(self, axis: Axes = None, dtype: Cast = None, *, keepdims: bool = False) -> Tensor:
-        """Σ x / n."""
-        return ops.mean(self, axis, dtype, keepdims=keepdims)
-
-    def prod(self, axis: Axes = None, dtype: Cast = None, *, keepdims: bool = False) -> Tensor:
-        """Π x."""
-        return ops.prod(self, axis, dtype, keepdims=keepdims)
-
-    def var(
-        self, axis: Axes = None, dtype: Cast = None, *, ddof: float = 0, keepdims: bool = False
-    ) -> Tensor:
-        """Σ (x − mean)² / (n − ddof)."""
-        return ops.var(self, axis, dtype, ddof=ddof, keepdims=keepdims)
-
-    def std(
-        self, axis: Axes = None, dtype: Cast = None, *, ddof: float = 0, keepdims: bool = False
-    ) -> Tensor:
-        """√var."""
-        return ops.std(self, axis, dtype, ddof=ddof, keepdims=keepdims)
-
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """The largest elements, without their indices."""
-        return ops.max(self, axis, keepdims=keepdims)
-
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """The smallest elements, without their indices."""
-        return ops.min(self, axis, keepdims=keepdims)
-
-    def logsumexp(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """ln Σ eˣ."""
-        return ops.logsumexp(self, axis, keepdims=keepdims)
-
-    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """Whether some element is true."""
-        return ops.reductions.any(self, axis, keepdims=keepdims)
-
-    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-        """Whether every element is true."""
-        return ops.reductions.all(self, axis, keepdims=keepdims)
-
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
-        """The index of the first largest element."""
-        return ops.argmax(self, axis, keepdims=keepdims)
-
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
-        """The index of the first smallest element."""
-        return ops.argmin(self, axis, keepdims=keepdims)
-
-    def cumsum(self, axis: int | None = None, dtype: Cast = None) -> Tensor:
-        """Running sums."""
-        return ops.cumsum(self, axis, dtype)
-
-    def norm(
-        self, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
-    ) -> Tensor:
-        """A vector's or a matrix's norm, as `np.linalg.norm`."""
-        return ops.norm(self, ord, axis, keepdims)
-
-    def softmax(self, axis: Axes = -1) -> Tensor:
-        """eˣ / Σ eˣ."""
-        return ops.reductions.softmax(self, axis)
-
-    def log_softmax(self, axis: Axes = -1) -> Tensor:
-        """x − ln Σ eˣ."""
-        return ops.reductions.log_softmax(self, axis)
-
     # Products and shapes
 
     def matmul(self, other: TensorLike) -> Tensor:
@@ -321,7 +248,9 @@ class Methods(ArrayMethods):
         return ops.reshape(self, shape)
 
     def transpose(self, *axes: Any) -> Tensor:
-        """The axes in the order given, as a tuple or separately, or else reversed."""
+        """The axes in the order given, or else reversed. Two of three or more are exchanged."""
+        if len(axes) == 2 < self.ndim:
+            return ops.swapaxes(self, *axes)
         if self.ndim == len(axes) == 2 and axes in ((0, 1), (-2, -1), (0, -1), (-2, 1)):
             warnings.warn(
                 f"transpose{axes} lists the axes in their new order, as in NumPy, so it leaves a "
@@ -340,15 +269,13 @@ class Methods(ArrayMethods):
         """The elements along one axis."""
         return ops.shapes.ravel(self)
 
-    flatten = ravel
-
     def swapaxes(self, axis1: int, axis2: int) -> Tensor:
         """With two axes exchanged."""
         return ops.swapaxes(self, axis1, axis2)
 
-    def squeeze(self, axis: Axes = None) -> Tensor:
+    def squeeze(self, axis: Axes = None, **torch: Unpack[Dim]) -> Tensor:
         """Without the given axes of length 1, or without all of them."""
-        return ops.squeeze(self, axis)
+        return given(ops.squeeze, torch)(self, axis)
 
     def expand_dims(self, axis: int | Sequence[int]) -> Tensor:
         """With new axes of length 1."""

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..mode import MODE
 from ..tensor import Tensor, TensorLike, as_tensor, wrap
+from .size import Size
 
-_NUMBERS = (float, int)
+_NUMBERS = (float, int, Size)
 
 
 def as_operands(operands: tuple[TensorLike, ...]) -> tuple[Tensor, ...]:
@@ -42,6 +43,7 @@ def _is_weak(x: TensorLike) -> bool:
 
 
 def _adapt(x: TensorLike, common: np.dtype[Any]) -> Tensor:
+    x = int(x) if type(x) is Size else x
     if common.kind == "f" and type(x) in _NUMBERS:
         return _constant(x, common)
     if common.kind in "iu" and type(x) is int and np.iinfo(common).min <= x <= np.iinfo(common).max:

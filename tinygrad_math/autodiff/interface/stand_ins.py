@@ -11,6 +11,7 @@ import numpy as np
 
 from ..tensor import NO_ARGS, Tensor, as_tensor
 from .arrays import to_array
+from .torch_methods import TorchMethods
 from .tree import is_data
 from .weak import Weak, is_number, unwrapped, user_asks
 
@@ -212,3 +213,16 @@ def _the_frames_own(name: str) -> property:
 
 for _name in ("at", "argsort", "cumprod", "repeat", "round", "take"):  # pandas means other things
     setattr(Labelled, _name, _the_frames_own(_name))
+
+
+def _the_frames_if_any(name: str) -> property:
+    def get(self: Labelled) -> Any:
+        is_own = hasattr(self._frame, name)
+        return self.__getattr__(name) if is_own else getattr(super(Labelled, self), name)
+
+    return property(get)
+
+
+for _name in vars(TorchMethods):  # pandas has `pow` and `eq`, and a column may be named `t`
+    if not _name.startswith("_"):
+        setattr(Labelled, _name, _the_frames_if_any(_name))

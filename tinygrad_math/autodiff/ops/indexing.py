@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..interface.arrays import Shape
+from ..interface.size import Size
 from ..mode import MODE
 from ..sparse import ALL, Mask, Scattered
 from ..tensor import Tensor
@@ -109,7 +110,7 @@ def parsed(key: Any) -> tuple[Key, list[Tensor]]:
     for part in key if isinstance(key, tuple) else (key,):
         if part is None or part is ... or type(part) is int:
             static.append(part)
-        elif isinstance(part, np.integer):
+        elif isinstance(part, np.integer | Size):
             static.append(int(part))
         elif isinstance(part, slice):
             ends = (part.start, part.stop, part.step)

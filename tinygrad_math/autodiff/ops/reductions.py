@@ -38,6 +38,10 @@ __all__ = [
 def _axes(x: Tensor, axis: Axes) -> Shape:
     if axis is None:
         return tuple(range(x.ndim))
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),)
+    if isinstance(axis, Tensor) and axis.dtype.kind == "f":
+        raise TypeError("An axis is an int. To compare two tensors, use tm.maximum or tm.minimum.")
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 

@@ -109,8 +109,10 @@ def ravel(a: TensorLike) -> Tensor:
 
 
 @spelled(np.transpose)
-def transpose(a: TensorLike, axes: Sequence[int] | None = None) -> Tensor:
-    """The axes in the order given, or else reversed. To exchange two, use `swapaxes`."""
+def transpose(a: TensorLike, axes: Axes = None, other: int | None = None) -> Tensor:
+    """The axes in the order given, or else reversed. Two given separately are exchanged."""
+    if other is not None:
+        return swapaxes(a, operator.index(axes), other)  # type: ignore[arg-type]
     a = as_tensor(a)
     order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
     if len(order) != a.ndim:
@@ -136,6 +138,11 @@ def squeeze(a: TensorLike, axis: Axes = None) -> Tensor:
     """`a` without the given axes of length 1, or without all of them."""
     a = as_tensor(a)
     axes = None if axis is None else normalize_axis_tuple(axis, a.ndim)
+    if any(a.shape[i] != 1 for i in axes or ()):
+        raise ValueError(
+            f"squeeze: axis={axis} of the shape {a.shape} is not of length 1. To leave such an "
+            "axis as it is, as PyTorch does, name it with dim=."
+        )
     return reshape(a, np.squeeze(a._value, axes).shape)
 
 
