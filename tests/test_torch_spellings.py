@@ -47,6 +47,7 @@ torch.tril(m, diagonal=-1); torch.triu(m, diagonal=1); torch.flip(x, dims=[0, 2]
 torch.roll(x, shifts=1, dims=2); torch.diff(x, dim=1); torch.quantile(x, 0.3, dim=1, keepdim=True)
 torch.nansum(x, dim=1); torch.nanmean(x, dim=1); torch.trapezoid(x, dim=1); torch.pow(x, 2)
 torch.cross(x, x * x, dim=1); torch.linspace(0, 1, steps=5); torch.linspace(0, 1, 3, device="cpu")
+torch.linalg.norm(m, 2); torch.linalg.norm(x, 2, dim=(1, 2)); torch.linalg.vector_norm(x, dim=1)
 torch.tensor(1.5); torch.tensor([[1, 2.5]]); torch.tensor([1, 2]); torch.tensor([True])
 torch.tensor([]); torch.tensor(range(3)); torch.tensor(np.ones(2)); torch.tensor([np.float64(1)])
 torch.tensor(np.ones(2, np.uint8)); torch.tensor([1, 2], dtype=torch.float); torch.tensor(3)
@@ -109,6 +110,7 @@ def test_a_spelling_gives_what_pytorch_gives(source):
         ("x.to(torch.half, dtype=torch.double)", "one dtype"),
         ("torch.zeros(2, device='cuda:0')", "no GPU"),
         ("torch.zeros((2, 3), float)", "dtype goes by keyword"),
+        ("torch.randn(2, generator=None)", "manual_seed"),
         ("torch.zeros(-1)", "0 or more"),
         ("torch.rand(2, dtype=torch.long)", "randint"),
         ("torch.randint(0, 5)", "then a shape"),
@@ -119,6 +121,7 @@ def test_a_spelling_gives_what_pytorch_gives(source):
         ("x.squeeze(0)", "dim="),
         ("x.sum(0, dim=1)", "one of the two"),
         ("torch.sum(x, axis=0, dim=1)", "one of the two"),
+        ("x.sum(1, True)", "keepdim="),
         ("x.sum(dim=())", "names no axis"),
         ("F.softmax(x, dim=None)", "names no axis"),
         ("x.softmax(keepdim=True)", "unexpected keyword argument 'keepdim'"),
@@ -238,7 +241,7 @@ def test_the_functions_can_be_pickled():
 
 
 def ported(x, scale):
-    mask = tm.tril(tm.ones(x.size(-1), x.size(-1)), diagonal=-1).bool()
+    mask = tm.tril(tm.ones(x.size(-1), 1) + tm.arange(x.size(-1)), diagonal=-1).bool()
     scores = (x.transpose(-1, -2) @ x).masked_fill(mask, float("-inf")).softmax(dim=-1)
     best, places = (scores + tm.zeros_like(scores)).flatten(-2).max(dim=-1)
     return best * tm.tensor(scale) + places.float() + x.std(dim=(-2, -1))

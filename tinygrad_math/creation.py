@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from . import random
 from .autodiff import ops
+from .autodiff.interface.hints import HINTS
 from .autodiff.interface.keywords import check_device
 from .autodiff.interface.torch_methods import mark_new, spread_out
 from .autodiff.internal import Shape, Tensor, TensorLike, Weak, as_tensor, unwrapped
@@ -56,8 +57,12 @@ def _new(
     dtype: DTypeLike | None = None,
     device: Any = None,
     requires_grad: bool = False,
+    **others: Any,
 ) -> Tensor:
     """x, which nothing else holds, with the options applied."""
+    for key in others:
+        hint = HINTS.get(("zeros()", key), "It takes dtype, device and requires_grad.")
+        raise TypeError(f"A new tensor takes no {key}=. {hint}")
     check_device(device)
     x = mark_new(x.astype(default if dtype is None else dtype, copy=False))
     return x.requires_grad_() if requires_grad else x
@@ -103,7 +108,7 @@ def tensor(data: TensorLike, **options: Unpack[Options]) -> Tensor:
 def arange(start: Any, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """From `start` up to `end`, or from 0 up to the only bound. Whole numbers give int64."""
     bounds = (0, start, step) if end is None else (start, end, step)
-    x = Tensor(np.arange(*(as_tensor(bound).item() for bound in bounds)))
+    x = Tensor(np.arange(*(n.item() if isinstance(n, Tensor) else n for n in bounds)))
     return _new(x, np.float32 if x.dtype.kind == "f" else np.int64, **options)
 
 
@@ -166,7 +171,7 @@ def randperm(n: int, **options: Unpack[Options]) -> Tensor:
 
 
 def _like(x: TensorLike, options: Options) -> Options:
-    return options | {"dtype": _dtype(options, as_tensor(x).dtype)}
+    return {**options, "dtype": _dtype(options, as_tensor(x).dtype)}
 
 
 def full_like(input: TensorLike, fill_value: TensorLike, **options: Unpack[Options]) -> Tensor:

@@ -110,6 +110,10 @@ _TABLE = {
         "gradient": "Pass it by position.",
         "create_graph inputs": "Write tm.gradients(y, xs, create_graph=True).",
     },
+    ("zeros()",): {
+        "generator": "There is one random stream, which tm.manual_seed seeds.",
+        "out layout memory_format pin_memory": "Leave it out.",
+    },
     ("nn",): {
         "utils": f"For clip_grad_norm_, write {_CLIP}. For sequences of several lengths, pad "
         "them, and give the loss ignore_index.",

@@ -164,9 +164,11 @@ def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
     return {name: p.default for name, p in inspect.signature(function).parameters.items()}
 
 
-def _call(function: Any, torch: Mapping[str, Any], /, *args: Any, **kwargs: Any) -> Any:
+def _call(
+    function: Any, differs: bool, torch: Mapping[str, Any], /, *args: Any, **kwargs: Any
+) -> Any:
     name, defaults = function.__name__, _defaults(function)
-    meaning, further = _MEANINGS.get(name, (function, ""))
+    meaning, further = _MEANINGS[name] if differs and name in _MEANINGS else (function, "")
     given = dict(zip(defaults, args, strict=False))
     if len(given) < len(args) or given.keys() & kwargs.keys():
         raise TypeError(f"{name}() got too many arguments. Give all but the first by keyword.")
@@ -191,13 +193,16 @@ def _is_no_axis(dim: Any, default: Any, name: str) -> bool:
 
 def given(function: _Function, torch: Mapping[str, Any]) -> _Function:
     """For a method: the function, with PyTorch's keywords if there are any."""
-    return cast(_Function, functools.partial(_call, function, torch)) if torch else function
+    return cast(_Function, functools.partial(_call, function, True, torch)) if torch else function
 
 
-def taking_keywords(function: _Function, module: str) -> _Function:
-    """The function as `module` offers it to users, taking PyTorch's keywords too."""
+def taking_keywords(function: _Function, module: str, differs: bool = True) -> _Function:
+    """The function as `module` offers it to users, taking PyTorch's keywords too.
+
+    Unless it `differs`, PyTorch's namesake in that module has NumPy's meaning.
+    """
     name, ours = function.__name__, frozenset(_defaults(function))
-    is_alike = name in DIFFERS
+    is_alike = differs and name in DIFFERS
 
     @functools.wraps(function)
     def offered(*args: Any, **kwargs: Any) -> Any:
@@ -209,7 +214,7 @@ def taking_keywords(function: _Function, module: str) -> _Function:
         if ours.issuperset(kwargs):
             return function(*args, **kwargs)
         torch = {key: kwargs.pop(key) for key in kwargs.keys() - ours}
-        return _call(function, torch, *args, **kwargs)
+        return _call(function, differs, torch, *args, **kwargs)
 
     offered.__module__ = module  # where a pickle finds it
     return cast(_Function, offered)

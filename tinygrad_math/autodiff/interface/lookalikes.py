@@ -81,19 +81,23 @@ DIFFERS: dict[str, Callable[..., bool]] = {
 """Whether PyTorch would give something else for these arguments."""
 
 
+_RARE_IN_NUMPY: dict[str, Callable[..., bool]] = {
+    **dict.fromkeys(["max", "min"], lambda use, *_: use.as_pair),
+    "norm": lambda use, *args: len(args) == 3 and args[2] is None,  # the method, which NumPy lacks
+    "repeat": lambda *_: True,
+    "Tensor": lambda use, data, requires_grad: type(requires_grad) is int,
+}
+"""Whether such a call looks like PyTorch's in any file."""
+
+
 def warn_if_alike(name: str, *args: Any) -> None:
     """For the function that the user's code has called, with the arguments that it was given."""
-    frame = sys._getframe(2)
-    use = _use_at(frame)
-    if not (use.is_positional and DIFFERS[name](*args)):
-        return
-    if (
-        (use.as_pair and name in ("max", "min"))
-        or name in ("norm", "repeat")
-        or (name == "Tensor" and type(args[1]) is int)
-        or frame.f_globals.get("torch", frame) is sys.modules[_TOP]
-    ):
-        warnings.warn(f"Here {name} {HINTS['alike', name]}", stacklevel=3)
+    frame, is_rare = sys._getframe(2), _RARE_IN_NUMPY.get(name)
+    is_ported = getattr(frame.f_globals.get("torch"), "__name__", "") == _TOP
+    if (is_ported or is_rare) and (use := _use_at(frame)).is_positional:
+        is_suspect = is_ported or (is_rare and is_rare(use, *args))
+        if is_suspect and DIFFERS[name](*args):
+            warnings.warn(f"Here {name} {HINTS['alike', name]}", stacklevel=3)
 
 
 def refuse_array_habit() -> None:

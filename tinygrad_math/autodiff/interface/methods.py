@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from .. import ops, tensor
@@ -265,9 +267,16 @@ class Methods(ReducingMethods):
         """The tensor with its axes reversed."""
         return ops.transpose(self)
 
-    def ravel(self) -> Tensor:
-        """The elements along one axis."""
-        return ops.shapes.ravel(self)
+    def ravel(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        """With the axes from the one to the other merged, which by default is all of them."""
+        shape = self.shape or (1,)
+        first, last = (normalize_axis_index(i, len(shape)) for i in (start_dim, end_dim))
+        if first > last:
+            raise ValueError(f"flatten: start_dim={start_dim} comes after end_dim={end_dim}.")
+        merged = math.prod(shape[first : last + 1])
+        return ops.reshape(self, (*shape[:first], merged, *shape[last + 1 :]))
+
+    flatten = ravel  # a checkpoint knows nn.Activation(Tensor.flatten) by the name ravel
 
     def swapaxes(self, axis1: int, axis2: int) -> Tensor:
         """With two axes exchanged."""

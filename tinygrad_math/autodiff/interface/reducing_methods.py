@@ -143,9 +143,10 @@ class ReducingMethods(TorchMethods):
         **torch: Unpack[Norm],
     ) -> Tensor:
         """A vector's or a matrix's norm, as `np.linalg.norm`."""
+        length = given(ops.norm, torch)(self, ord, axis, keepdims)
         if ord is not None:
             warn_if_alike("norm", self, ord, axis)
-        return given(ops.norm, torch)(self, ord, axis, keepdims)
+        return length
 
     def softmax(self, axis: Axes = -1, **torch: Unpack[Dim]) -> Tensor:
         """eˣ / Σ eˣ."""

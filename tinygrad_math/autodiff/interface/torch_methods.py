@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from .. import ops, tensor
@@ -73,15 +72,6 @@ class TorchMethods(ArrayMethods):
     def view_as(self, other: TensorLike) -> Tensor:
         """In the shape of `other`."""
         return ops.reshape(self, np.shape(other))
-
-    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-        """With the axes from the one to the other merged, which by default is all of them."""
-        shape = self.shape or (1,)
-        first, last = (normalize_axis_index(i, len(shape)) for i in (start_dim, end_dim))
-        if first > last:
-            raise ValueError(f"flatten: start_dim={start_dim} comes after end_dim={end_dim}.")
-        merged = math.prod(shape[first : last + 1])
-        return ops.reshape(self, (*shape[:first], merged, *shape[last + 1 :]))
 
     def unsqueeze(self, dim: int) -> Tensor:
         """With a new axis of length 1."""

@@ -108,7 +108,11 @@ def _reduce(op: Op, a: TensorLike, axis: Axes, keepdims: bool) -> Tensor:
 
 
 def _typed(a: TensorLike, dtype: DTypeLike | None) -> Tensor:
-    return as_tensor(a) if dtype is None else astype(a, dtype, copy=False)
+    if dtype is None:
+        return as_tensor(a)
+    if isinstance(dtype, bool):
+        raise TypeError("After the axis comes a dtype. Give keepdim= or unbiased= by keyword.")
+    return astype(a, dtype, copy=False)
 
 
 @spelled(np.sum)
@@ -267,7 +271,7 @@ def norm(
     if len(axes) != 1 or isinstance(ord, str):
         raise ValueError(
             f"norm: ord={ord!r} is not available over {len(axes)} axes. Give one axis for a "
-            "p-norm, or two with ord None, 'fro', 'nuc', ±1, ±2 or ±inf."
+            "p-norm, or two with ord None, 'fro', 'nuc', ±1, ±2 or ±inf. PyTorch's norm is p=."
         )
     if math.isinf(ord):
         return (max if ord > 0 else min)(abs(x), axes, keepdims=keepdims)
