@@ -157,7 +157,7 @@ def test_what_cannot_mean_the_same_is_refused(source, words):
         ("torch.split(m[0], 1)[-1]", TIES[0], False),
         ("torch.meshgrid(m[0], m[1])[0]", np.meshgrid(TIES[0], TIES[1])[0], False),
         ("m.norm(2)", np.linalg.norm(TIES, 2), True),
-        ("torch.norm(m, 1)", np.linalg.norm(TIES, 1), True),
+        ("torch.norm(m, 1)", np.linalg.norm(TIES, 1), False),
         ("m[0].repeat(2)", TIES[0].repeat(2), True),
         ("torch.Tensor(2, 3)", 2, True),
         ("torch.Tensor(2)", 2, False),
