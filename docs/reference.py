@@ -10,6 +10,7 @@ import tinygrad_math as tm
 
 SECTIONS = {
     "tm": "tinygrad_math",
+    "tm, as in PyTorch": "tinygrad_math.creation",
     "tm.plot": "tinygrad_math.viz.plot",
     "tm.linalg": "tinygrad_math.linalg",
     "tm.special": "tinygrad_math.special",
@@ -51,7 +52,7 @@ def summary(thing) -> str:
 def members(name: str, cls: type) -> list[tuple[str, str]]:
     """A class's own methods and properties. Those that are also functions are listed together."""
     rows, shared = [], []
-    bases = cls.__mro__[:-1] if cls is tm.Tensor else [cls]  # its bases are not public
+    bases = cls.__mro__[:-1] if cls in (tm.Tensor, tm.nn.Module) else [cls]  # none is public
     for key, member in [item for base in bases for item in vars(base).items()]:
         if key.startswith("_") or (key == "forward" and cls is not tm.nn.Module):
             continue

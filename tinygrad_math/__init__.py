@@ -34,6 +34,7 @@ pi, inf, nan = _np.pi, _np.inf, _np.nan
 _hinting.hint_attributes("Tensor", autodiff.Tensor)
 _hinting.hint_attributes("Module", nn.module_methods.ModuleMethods)
 _hinting.hint_attributes("Linear", nn.Linear)
+_hinting.hint_attributes("Optimizer", optim.Optimizer)
 _hinting.hint_keywords("Linear()", nn.Linear, "__init__")
 _hinting.hint_keywords("backward()", autodiff.Tensor, "backward")
 _hinting.hint_modules(__name__, nn=nn, F=nn.functional, init=nn.init, optim=optim)

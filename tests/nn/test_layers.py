@@ -163,3 +163,18 @@ def test_rbf_has_derivatives_at_a_centre():
 def test_bad_arguments_are_named(attempt, error, words):
     with pytest.raises(error, match=words):
         attempt()
+
+
+def test_append_and_zero_grad_as_in_pytorch():
+    model = nn.Sequential(nn.Linear(2, 3)).append("tanh").append(nn.Linear(3, 1))
+    assert list(model.state_dict()) == ["0.weight", "0.bias", "2.weight", "2.bias"]
+    model(np.ones(2)).backward()
+    tm.optim.SGD(model.parameters()).zero_grad(set_to_none=False)
+    assert model[2].bias.grad.tolist() == [0]
+
+
+def test_a_state_that_is_not_strict_says_what_it_left_out():
+    layer = nn.Linear(1, 1)
+    with pytest.warns(UserWarning, match="bias"):
+        missing, unexpected = layer.load_state_dict({"weight": [[2]], "gain": 1}, strict=False)
+    assert (missing, unexpected, layer.weight.item()) == (["bias"], ["gain"], 2)

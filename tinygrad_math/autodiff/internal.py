@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .backward import ancestors, unbroadcast
 from .checks import evaluate
 from .inference import infer
@@ -75,8 +77,12 @@ def grad_array(x: Tensor) -> Any:
     return x._grad._value if isinstance(x._grad, Tensor) else x._grad
 
 
-def clear_grads(tensors: Iterable[Tensor]) -> None:
-    """Set each `.grad` to None. Unlike the other functions here, this tells any tape."""
+def clear_grads(tensors: Iterable[Tensor], to_none: bool = True) -> None:
+    """Set each `.grad` to None or zeros. Unlike the other functions here, this tells any tape."""
+    if not to_none:
+        for x in tensors:
+            x.grad = None if x.grad is None else np.zeros(x.shape, x.dtype)
+        return
     observed = MODE.get().observers
     for x in tensors:
         if observed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -84,6 +84,11 @@ class Sequential(Container):
 
     def __setitem__(self, index: int, layer: ActivationLike) -> None:
         setattr(self, str(range(len(self))[index]), as_activation(layer))
+
+    def append(self, layer: ActivationLike) -> Self:
+        """Add a layer at the end."""
+        setattr(self, str(len(self)), as_activation(layer))
+        return self
 
     def forward(self, x: TensorLike) -> Any:
         """The last layer's output."""

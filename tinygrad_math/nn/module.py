@@ -14,7 +14,6 @@ from ..autodiff import Tensor
 from ..autodiff.internal import (
     MODE,
     SCOPE,
-    Array,
     Scope,
     TensorLike,
     as_plain_tensor,
@@ -27,8 +26,8 @@ from ..autodiff.internal import (
 from .arguments import flag
 from .carried import Place, carried_by, in_graphs, is_plain, places_in
 from .frames import Columns, check_columns
-from .inputs import output_of
-from .loading import loader
+from .inputs import InputsLike, output_of
+from .loading import Unmatched, loader
 from .modes import is_training, overlaid, set_training
 from .module_methods import ModuleMethods
 
@@ -170,9 +169,12 @@ class Module(ModuleMethods):
         """A snapshot of the parameters and other state, by name."""
         return {path: x.detach() for path, x in (state_of(self) | carried_by(self)).items()}
 
-    def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
-        """Copy the values in. If any name or shape does not fit, nothing changes."""
-        loader(state_of(self), places_in(self), state)()
+    def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> Unmatched:
+        """Copy the values in. If any name or shape does not fit, nothing changes.
+
+        With `strict=False`, names that only one side has are left out, with a warning, and returned.
+        """
+        return loader(state_of(self), places_in(self), state, strict)()
 
     def train(self, mode: bool = True) -> Self:
         """Switch training behaviour (dropout, batch statistics) on or off, throughout."""
@@ -187,10 +189,7 @@ class Module(ModuleMethods):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Set every parameter's `.grad` to None, or else those that exist to zeros."""
-        if set_to_none:
-            return clear_grads(self.parameters())
-        for p in self.parameters():
-            p.grad = None if p.grad is None else np.zeros(p.shape)
+        clear_grads(self.parameters(), set_to_none)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Cast every float tensor in place, so that optimizers keep their hold on them."""
@@ -211,9 +210,10 @@ class Module(ModuleMethods):
         """The module's own tensors whose dtype `astype` leaves alone."""
         return []
 
-    def predict(self, x: TensorLike) -> Array:
+    def predict(self, x: InputsLike) -> Any:
         """The output as an array, in evaluation mode, and with no graph unless `forward` needs one.
 
+        `x` may be a tuple or dict of inputs, and several outputs come back nested as they were.
         Other threads go on seeing the model in its own mode.
         """
         with evaluating(self):

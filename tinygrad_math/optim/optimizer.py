@@ -151,9 +151,9 @@ class Optimizer(Stateful):
             self._rate.data = lr if recorded else checked_rate(lr)
         self._schedule = lr if callable(lr) else None
 
-    def zero_grad(self) -> None:
-        """Set every parameter's `.grad` to None."""
-        clear_grads(self.params)
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set every parameter's `.grad` to None, or else those that exist to zeros."""
+        clear_grads(self.params, set_to_none)
 
     def step(self) -> None:
         """Update each parameter that has a gradient."""

@@ -26,7 +26,7 @@ def to_array(data: Any, dtype: DTypeLike | None = None) -> Array:
     if hasattr(data, "filled") and np.ma.is_masked(data):
         raise ValueError("A tensor has no masked entries. Fill them first with data.filled(value).")
     try:
-        array = np.array(data, order="C")
+        array = np.asarray(data).copy()
     except ValueError as error:
         raise ValueError(
             f"The data is not rectangular: give every row the same length. ({error})"

@@ -100,10 +100,12 @@ _TABLE = {
         "half bfloat16": "Write model.to(tm.float16). There is no bfloat16.",
         "add_module register_module register_parameter": "Write setattr(self, name, value).",
         "get_submodule": "Write dict(model.named_modules())[name].",
+        "flatten_parameters": "Leave the call out.",
         "get_parameter": "Write dict(model.named_parameters())[name].",
         "register_forward_hook register_forward_pre_hook register_full_backward_hook": _HOOKS,
     },
     ("Linear",): {"in_features out_features": "Write n_out, n_in = layer.weight.shape."},
+    ("Optimizer",): {"add_param_group": "Give all the groups to the constructor."},
     ("Linear()",): {"in_features out_features": "Write nn.Linear(n_in, n_out), by position."},
     ("backward()",): {
         "retain_graph": "Leave it out: a graph lives as long as its output.",
