@@ -13,7 +13,7 @@ import numpy as np
 from ..autodiff import Op
 from ..autodiff.interface.arrays import is_along_rows, is_long_sum
 from ..autodiff.internal import Array, Shape, check
-from ..autodiff.ops import bundles, indexing, products, reductions, shapes, sorting
+from ..autodiff.ops import bundles, indexing, products, reductions, shapes, sorting, windows
 from ..autodiff.ops import elementwise as e
 from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form, loop, loop_with_effects
@@ -149,6 +149,11 @@ class Lowering:
         if not arrays:
             return x.indexed(key)
         return gathers.gather(self, x, key, arrays, node.shape) if self.is_body else None
+
+    def lower_windows(self, node: Node, x: View, **geometry: Shape) -> View:
+        shape, strides = windows.layout(x.shape, x.strides, **geometry)
+        strides = tuple([s if n > 1 else 0 for s, n in zip(strides, shape, strict=True)])
+        return x._replace(shape=shape, strides=strides)
 
     def lower_multiply(self, node: Node, a: View, b: View) -> View | None:
         for x, factor in ((a, b), (b, a)):
@@ -327,6 +332,7 @@ _RULES: dict[Op | None, Callable[..., View | None]] = {
     shapes.concatenated: Lowering.lower_concatenate,
     indexing.take: Lowering.lower_index,
     indexing.scatter: Lowering.lower_scatter,
+    windows.windows: Lowering.lower_windows,
     e.multiply: Lowering.lower_multiply,
     e.select: Lowering.lower_where,
     e.piecewise: Lowering.lower_where,

@@ -23,6 +23,7 @@ FIRST_SPELLINGS = frozenset(registry.SPELLINGS)
 # The rest of NumPy, which is built on those
 from . import (
     arranging,
+    convolutions,
     diagonals,
     elementary,
     joining,
@@ -33,6 +34,7 @@ from . import (
     sorting,
     statistics,
     updating,
+    windows,
 )
 from .arranging import *
 from .diagonals import *
