@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -24,6 +25,31 @@ def aligned(shape: Shape, dtype: np.dtype[Any]) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+class _Arena:
+    """The stretches that are free, as (start, stop) in order. The last one has no end."""
+
+    def __init__(self) -> None:
+        self.free: list[tuple[int, float]] = [(0, math.inf)]
+        self.size = 0
+
+    def take(self, size: int) -> int:
+        """The start of the first stretch that has room."""
+        i = next(i for i, (start, stop) in enumerate(self.free) if stop - start >= size)
+        start, stop = self.free[i]
+        self.free[i : i + 1] = [(start + size, stop)] if start + size < stop else []
+        self.size = max(self.size, start + size)
+        return start
+
+    def release(self, start: int, stop: float) -> None:
+        """Free a stretch, joined to its free neighbours."""
+        i = bisect.bisect(self.free, (start, stop))
+        if self.free[i][0] == stop:
+            stop = self.free.pop(i)[1]
+        if i and self.free[i - 1][1] == start:
+            start = self.free.pop(i := i - 1)[0]
+        self.free.insert(i, (start, stop))
+
+
 def lay_out(schedule: Schedule, rooms: Mapping[Value, int]) -> tuple[dict[Value, int], int]:
     """The offset in one arena of each value that needs memory there, and the arena's size.
 
@@ -33,32 +59,24 @@ def lay_out(schedule: Schedule, rooms: Mapping[Value, int]) -> tuple[dict[Value,
     for i, step in enumerate(schedule.steps):
         last_use.update((value, i) for value in (*(x.base for x in reads(step)), *writes(step)))
     offsets: dict[Value, int] = {}
-    free: dict[int, list[int]] = defaultdict(list)
     ending: dict[int, list[Value]] = defaultdict(list)
-    kept, end = set(schedule.outputs.values()), 0
+    kept, arena = set(schedule.outputs.values()), _Arena()
 
     def room(value: Value) -> int:
         return _in_lines(rooms.get(value, value.size * value.dtype.itemsize))
 
-    def place(value: Value) -> None:
-        nonlocal end
-        if free[room(value)]:
-            offsets[value] = free[room(value)].pop()
-        else:
-            offsets[value], end = end, end + room(value)
-
     for value in dict.fromkeys([*schedule.sources.values(), *schedule.grads.values(), *last_use]):
         if value.kind == "source" and value not in schedule.resident and value.constant is None:
-            place(value)
+            offsets[value] = arena.take(room(value))
     for i, step in enumerate(schedule.steps):
         for value in writes(step):
             if value not in offsets and value not in schedule.homes:
-                place(value)
-                if value not in kept:
+                offsets[value] = arena.take(room(value))
+                if value not in kept and room(value):
                     ending[last_use[value]].append(value)
         for value in ending.pop(i, ()):
-            free[room(value)].append(offsets[value])
-    return offsets, end
+            arena.release(offsets[value], offsets[value] + room(value))
+    return offsets, arena.size
 
 
 def _in_lines(size: int) -> int:
