@@ -129,6 +129,10 @@ class Lowering:
     def reshaped(self, view: View, shape: Shape) -> View:
         return view.reshaped(shape) or self.reshaped(self.copied(view), shape)
 
+    def indexes(self, arrays: Sequence[View]) -> bool:
+        """Whether C takes indexing by the arrays: in a body, or by a fixed pattern."""
+        return self.is_body or all(x.base.constant is not None for x in arrays)
+
     # One method for each op that is not simply a map or a call. None declines.
 
     def lower_reshape(self, node: Node, x: View, shape: Shape) -> View:
@@ -148,7 +152,7 @@ class Lowering:
     def lower_index(self, node: Node, x: View, *arrays: View, key: Any) -> View | None:
         if not arrays:
             return x.indexed(key)
-        return gathers.gather(self, x, key, arrays, node.shape) if self.is_body else None
+        return gathers.gather(self, x, key, arrays, node.shape) if self.indexes(arrays) else None
 
     def lower_windows(self, node: Node, x: View, **geometry: Shape) -> View:
         shape, strides = windows.layout(x.shape, x.strides, **geometry)
@@ -260,7 +264,7 @@ class Lowering:
         for part, key in zip(inputs, keys, strict=False):
             indices = [next(arrays) for x in key if x == indexing.ARRAY]
             piece = (
-                self.is_body and gathers.scatter(self, part, key, indices, shape)
+                self.indexes(indices) and gathers.scatter(self, part, key, indices, shape)
                 if indices
                 else (part, key)
             )
