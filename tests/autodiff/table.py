@@ -15,6 +15,7 @@ from scipy import special
 
 import tinygrad_math as tm
 from tinygrad_math.autodiff.ops.products import linear
+from tinygrad_math.autodiff.ops.windows import overlap_add, window_max, windows
 from tinygrad_math.nn import functional as F
 
 
@@ -48,6 +49,9 @@ ours = SimpleNamespace(
     softmax=F.softmax,
     log_softmax=F.log_softmax,
     linear=linear,
+    windows=windows,
+    overlap_add=overlap_add,
+    window_max=window_max,
     astype=lambda x, dtype: x.astype(dtype),
     copy=lambda x: x.copy(),
 )
@@ -57,7 +61,26 @@ def _log_sum_exp(x, axis=None, keepdims=False):
     return np.log(np.sum(np.exp(x), axis, keepdims=keepdims))
 
 
+def _windows(x, size, stride, dilation):
+    rank = len(size)
+    spans = [(k - 1) * gap + 1 for k, gap in zip(size, dilation, strict=True)]
+    every = np.lib.stride_tricks.sliding_window_view(x, spans, range(-rank, 0))
+    chosen = every[..., *(slice(None, None, step) for step in stride + dilation)]
+    return np.moveaxis(chosen, range(-rank, 0), range(-2 * rank, -rank))
+
+
+def _overlap_add(x, shape, **geometry):
+    """By the matrix of `_windows`, whose rows are the windows of the unit vectors."""
+    units = np.eye(np.prod(shape), dtype=x.dtype).reshape(-1, *shape)
+    axes = list(range(-2 * len(shape), 0))
+    flat = np.tensordot(x, _windows(units, **geometry), (axes, axes))
+    return flat.reshape(*flat.shape[:-1], *shape)
+
+
 NOT_IN_NUMPY = {
+    "windows": _windows,
+    "overlap_add": _overlap_add,
+    "window_max": lambda x, rank: x.max(tuple(range(-2 * rank, -rank))),
     "erf": special.erf,
     "sigmoid": special.expit,
     "relu": lambda x: np.where(x > 0, x, 0),

@@ -148,4 +148,12 @@ add("correlate", calling("correlate", "same"), ((2,), (5,)))
 for name in ["polyval", "polyadd", "polysub"]:
     add(name, calling(name), ((3,), (2,)))
 
+LINE = {"size": (3,), "stride": (2,), "dilation": (1,)}
+GRID = {"size": (2, 2), "stride": (1, 2), "dilation": (2, 1)}
+add("windows", calling("windows", **LINE), ((2, 6),), ((0, 3),))
+add("windows_2d", calling("windows", **GRID), ((4, 5),))
+add("overlap_add", calling("overlap_add", shape=(6,), **LINE), ((2, 3, 2),))
+add("overlap_add_2d", calling("overlap_add", shape=(4, 5), **GRID), ((2, 2, 2, 2),))
+add("window_max", calling("window_max", rank=1), CUBE)
+
 NAMES = tuple(case.name for case in CASES[FIRST:])

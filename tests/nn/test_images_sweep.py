@@ -54,18 +54,22 @@ def border(d):
     rank, mode = d.one_of(1, 2), d.one_of("constant", "reflect", "replicate", "circular")
     value = d.one_of(None, -2.5) if mode == "constant" else None
     x = d.normal(2, 2, *d.ints(5, 7, rank))
-    return [x], {"pad": d.ints(-2, 6, 2 * rank), "mode": mode, "value": value}
+    most = 3 if mode == "circular" else 6  # PyTorch may wrap round more than a crop has left
+    return [x], {"pad": d.ints(-2, most, 2 * rank), "mode": mode, "value": value}
 
 
-def resizing(d):
-    mode, rank = d.one_of(("nearest", 1), ("nearest", 2), ("linear", 1), ("bilinear", 2))
-    options = {"mode": mode, "align_corners": None if mode == "nearest" else d.one_of(True, False)}
+def resizing(d, rank, **options):
     if d.one_of(True, False):
         options["size"] = d.ints(1, 60, rank)
     else:
         options["scale_factor"] = tuple(n / 10 for n in d.ints(1, 35, rank))
         options["recompute_scale_factor"] = d.one_of(None, True)
     return [d.normal(2, 1, *d.ints(1, 30, rank))], options
+
+
+def blending(d):
+    mode, rank = d.one_of(("linear", 1), ("bilinear", 2))
+    return resizing(d, rank, mode=mode, align_corners=d.one_of(True, False))
 
 
 SWEEPS = {
@@ -79,7 +83,7 @@ SWEEPS = {
     "adaptive_avg_pool1d": lambda d: ([d.images(1)], {"output_size": d.ints(1, 11, 1)}),
     "adaptive_avg_pool2d": lambda d: ([d.images(2)], {"output_size": d.ints(1, 5, 2)}),
     "pad": border,
-    "interpolate": resizing,
+    "interpolate": blending,
 }
 
 
@@ -110,3 +114,18 @@ def compare(name, arrays, options):
 @pytest.mark.parametrize("name", SWEEPS)
 def test_values_gradients_and_refusals_match_pytorch(name):
     assert sum(compare(name, *SWEEPS[name](Draws(seed))) for seed in range(200)) > 60
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_nearest_picks_the_elements_that_pytorch_does(rank):
+    """Where rounding decides, PyTorch's float64 and its gradient part from its float32 values."""
+    drawn = [resizing(Draws(seed), rank) for seed in range(600 // rank**2)]
+    for n in (4, 200 if rank < 3 else 50):
+        x = Draws(0).normal(1, 1, *[n] * rank)
+        drawn += [([x], {"scale_factor": whole + 0.9 / n}) for whole in (1, 2)]
+    for [x], options in drawn:
+        if min(np.multiply(x.shape[2:], options.get("scale_factor", 1))) >= 1:
+            x = x.astype(np.float32)
+            expected = torch.nn.functional.interpolate(torch.tensor(x), **options)
+            found = F.interpolate(x, **options).numpy()
+            np.testing.assert_array_equal(found, expected.numpy(), str(options), strict=True)

@@ -55,7 +55,7 @@ def padded(who: str, x: Tensor, widths: Widths, mode: str, value: float = 0) -> 
         x = cropped(x, widths)
     if np.max(widths, initial=0) > 0:
         x = bordered(x, widths=widths, mode=mode, value=value)
-    return x if mode == "circular" else cropped(x, widths)  # type: ignore[no-any-return]
+    return x if mode == "circular" else cropped(x, widths)
 
 
 def pad(

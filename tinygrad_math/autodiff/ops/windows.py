@@ -87,7 +87,7 @@ def tap_axes(x: Any, rank: int) -> Shape:
 def _window_max_rule(g: Any, out: Any, x: Any, rank: int) -> Any:
     axis = tap_axes(x, rank)
     kept, size = kept_shape(x.shape, axis), [x.shape[i] for i in axis]
-    countdown = np.arange(math.prod(size), 0, -1, np.float32).reshape(*size, *[1] * rank)
+    countdown = np.arange(math.prod(size), 0, -1, dtype=np.float32).reshape(*size, *[1] * rank)
     scores = ((x == out.reshape(kept)) | np.isnan(x)) * countdown
     first = scores == compute(largest, scores, axis=axis, keepdims=True)
     return only_where(first, g.reshape(kept))

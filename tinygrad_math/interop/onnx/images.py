@@ -57,13 +57,11 @@ def _pads_less_than_a_window(node: Node) -> bool:
 
 @native(maxima.op, _pads_less_than_a_window)
 def _max_pool(node: Node, x: Value) -> Value:
-    """ONNX does not say what becomes of a NaN, so it is carried separately."""
+    """A runtime may lose a NaN, and make −∞ finite, so those are carried separately."""
     how = node.args["how"]
-    found, nans = (
-        y.apply("MaxPool", dilations=how.dilation, **_window(how))
-        for y in (x, x.apply("IsNaN").astype(np.float32))
-    )
-    return found.where(nans < 1, np.nan)
+    ranks = x.like(2).where(x.apply("IsNaN"), (x > -np.inf).astype(np.float32))
+    found, rank = (y.apply("MaxPool", dilations=how.dilation, **_window(how)) for y in (x, ranks))
+    return found.where(rank > 0, -np.inf).where(rank < 2, np.nan)
 
 
 @native(means.op, _pads_less_than_a_window)
