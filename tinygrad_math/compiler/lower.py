@@ -13,7 +13,7 @@ import numpy as np
 from ..autodiff import Op
 from ..autodiff.interface.arrays import is_along_rows, is_long_sum
 from ..autodiff.internal import Array, Shape, check
-from ..autodiff.ops import bundles, indexing, products, reductions, shapes, sorting
+from ..autodiff.ops import bundles, indexing, products, reductions, shapes, sorting, windows
 from ..autodiff.ops import elementwise as e
 from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form, loop, loop_with_effects
@@ -129,6 +129,10 @@ class Lowering:
     def reshaped(self, view: View, shape: Shape) -> View:
         return view.reshaped(shape) or self.reshaped(self.copied(view), shape)
 
+    def indexes(self, arrays: Sequence[View]) -> bool:
+        """Whether C takes indexing by the arrays: in a body, or by a fixed pattern."""
+        return self.is_body or all(x.base.constant is not None for x in arrays)
+
     # One method for each op that is not simply a map or a call. None declines.
 
     def lower_reshape(self, node: Node, x: View, shape: Shape) -> View:
@@ -148,7 +152,12 @@ class Lowering:
     def lower_index(self, node: Node, x: View, *arrays: View, key: Any) -> View | None:
         if not arrays:
             return x.indexed(key)
-        return gathers.gather(self, x, key, arrays, node.shape) if self.is_body else None
+        return gathers.gather(self, x, key, arrays, node.shape) if self.indexes(arrays) else None
+
+    def lower_windows(self, node: Node, x: View, **geometry: Shape) -> View:
+        shape, strides = windows.layout(x.shape, x.strides, **geometry)
+        strides = tuple([s if n > 1 else 0 for s, n in zip(strides, shape, strict=True)])
+        return x._replace(shape=shape, strides=strides)
 
     def lower_multiply(self, node: Node, a: View, b: View) -> View | None:
         for x, factor in ((a, b), (b, a)):
@@ -255,7 +264,7 @@ class Lowering:
         for part, key in zip(inputs, keys, strict=False):
             indices = [next(arrays) for x in key if x == indexing.ARRAY]
             piece = (
-                self.is_body and gathers.scatter(self, part, key, indices, shape)
+                self.indexes(indices) and gathers.scatter(self, part, key, indices, shape)
                 if indices
                 else (part, key)
             )
@@ -327,6 +336,7 @@ _RULES: dict[Op | None, Callable[..., View | None]] = {
     shapes.concatenated: Lowering.lower_concatenate,
     indexing.take: Lowering.lower_index,
     indexing.scatter: Lowering.lower_scatter,
+    windows.windows: Lowering.lower_windows,
     e.multiply: Lowering.lower_multiply,
     e.select: Lowering.lower_where,
     e.piecewise: Lowering.lower_where,
