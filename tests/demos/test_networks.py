@@ -69,3 +69,17 @@ def test_sunspots(run):
     rmse = run("sunspots")["rmse"]
     assert (round(rmse["persistence"], 1), round(rmse["linear autoregression"], 1)) == (33.3, 19.4)
     assert rmse["network"] < rmse["persistence"]
+
+
+def test_cnn(run):
+    assert run("cnn")["median"] > 0.85
+
+
+def test_characters(run):
+    losses = run("characters")["losses"]
+    assert max(losses["GPT"], losses["LSTM"]) < losses["letter frequencies"]
+
+
+def test_vae(run):
+    figures = run("vae")
+    assert figures["nats"] < figures["baseline"]

@@ -23,36 +23,100 @@ from .activation_modules import (
     Step,
     Tanh,
 )
+from .containers import ModuleDict, ModuleList
+from .convolution import Conv1d, Conv2d, ConvTranspose2d
+from .embeddings import Embedding
+from .feature_maps import Dropout2d, Flatten, Unflatten
 from .layers import MLP, RBF, Dropout, Linear, Sequential
+from .loss_modules import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+)
 from .module import Module, Parameter
+from .multihead import MultiheadAttention
 from .neuron_graph import NeuronGraph, gate
-from .normalization import BatchNorm1d, LayerNorm, Standardize
+from .normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm, Standardize
 from .perceptron import Perceptron
+from .pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from .resizing import Upsample
 from .stateless import functional_call
+from .transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 
 __all__ = [
     "ELU",
     "GELU",
+    "GRU",
+    "LSTM",
     "MLP",
     "RBF",
+    "RNN",
     "SELU",
     "Activation",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
+    "BCELoss",
+    "BCEWithLogitsLoss",
     "BatchNorm1d",
+    "BatchNorm2d",
     "BipolarStep",
     "BoundedLeakyReLU",
     "BoundedReLU",
+    "Conv1d",
+    "Conv2d",
+    "ConvTranspose2d",
+    "CrossEntropyLoss",
     "Dropout",
+    "Dropout2d",
+    "Embedding",
+    "Flatten",
+    "GRUCell",
+    "GroupNorm",
+    "HuberLoss",
     "Identity",
+    "KLDivLoss",
+    "L1Loss",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
+    "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "Mish",
     "Module",
+    "ModuleDict",
+    "ModuleList",
+    "MultiheadAttention",
+    "NLLLoss",
     "NeuronGraph",
     "PReLU",
     "Parameter",
     "Perceptron",
+    "RMSNorm",
+    "RNNCell",
     "ReLU",
     "Sequential",
     "SiLU",
@@ -63,30 +127,15 @@ __all__ = [
     "Standardize",
     "Step",
     "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+    "Unflatten",
+    "Upsample",
     "functional",
     "functional_call",
     "gate",
     "init",
 ]
-
-# ruff: noqa
-from . import new_images_modules as _images
-from .new_images_modules import *
-
-__all__ += _images.__all__
-from . import new_sequences_modules as _sequences
-from .new_sequences_modules import *
-
-__all__ += _sequences.__all__
-from . import new_attention_modules as _attention
-from .new_attention_modules import *
-
-__all__ += _attention.__all__
-from . import new_losses_modules as _losses
-from .new_losses_modules import *
-
-__all__ += _losses.__all__
-from . import new_habits_modules as _habits
-from .new_habits_modules import *
-
-__all__ += _habits.__all__

@@ -172,7 +172,7 @@ class Module(ModuleMethods):
     def load_state_dict(self, state: Mapping[str, TensorLike], strict: bool = True) -> Unmatched:
         """Copy the values in. If any name or shape does not fit, nothing changes.
 
-        With `strict=False`, names that only one side has are left out, with a warning, and returned.
+        With `strict=False`, it warns of names that only one side has, and returns them.
         """
         return loader(state_of(self), places_in(self), state, strict)()
 

@@ -100,7 +100,6 @@ _TABLE = {
         "half bfloat16": "Write model.to(tm.float16). There is no bfloat16.",
         "add_module register_module register_parameter": "Write setattr(self, name, value).",
         "get_submodule": "Write dict(model.named_modules())[name].",
-        "flatten_parameters": "Leave the call out.",
         "get_parameter": "Write dict(model.named_parameters())[name].",
         "register_forward_hook register_forward_pre_hook register_full_backward_hook": _HOOKS,
     },

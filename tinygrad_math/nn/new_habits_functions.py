@@ -1,3 +1,0 @@
-"""Temporary list of exports."""
-
-__all__: list[str] = []
