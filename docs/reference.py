@@ -54,7 +54,11 @@ def members(name: str, cls: type) -> list[tuple[str, str]]:
     rows, shared = [], []
     bases = cls.__mro__[:-1] if cls in (tm.Tensor, tm.nn.Module) else [cls]  # none is public
     for key, member in [item for base in bases for item in vars(base).items()]:
-        if key.startswith("_") or (key == "forward" and cls is not tm.nn.Module):
+        if (
+            key.startswith("_")
+            or key == "function"
+            or (key == "forward" and cls is not tm.nn.Module)
+        ):
             continue
         if cls is tm.Tensor and (key in tm.__all__ and key != "grad"):
             shared.append(f"`{key}`")

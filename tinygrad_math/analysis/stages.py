@@ -43,7 +43,7 @@ class Stage:
         raise NotImplementedError
 
     def __call__(self, x: Array) -> Array:
-        return self.module.predict(x).astype(np.float64)
+        return np.asarray(self.module.predict(x), np.float64)
 
 
 class _Bounded(Stage):

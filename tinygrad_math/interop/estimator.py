@@ -107,7 +107,7 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
     def _outputs(self, X: Any, activated: bool = True) -> Array:
         check_is_fitted(self)
         x = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
-        return (self.network_ if activated else self.network_[:-1]).predict(x)
+        return np.asarray((self.network_ if activated else self.network_[:-1]).predict(x))
 
     def _fit(self, X: Any, y: Any, weights: Any, incremental: bool, classes: Any = None) -> Self:
         before = dict(vars(self))

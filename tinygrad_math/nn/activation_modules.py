@@ -57,7 +57,11 @@ _SYNONYMS = {"negative_slope": "slope", "dim": "axis"}
 
 
 def _synonym(option: str) -> property:
-    return property(lambda self: getattr(self, option), lambda self, x: setattr(self, option, x))
+    return property(
+        lambda self: getattr(self, option),
+        lambda self, x: setattr(self, option, x),
+        doc=f"PyTorch's name for `{option}`.",
+    )
 
 
 class _BuiltIn(Activation):
