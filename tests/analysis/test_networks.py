@@ -225,3 +225,18 @@ def test_statistics_of_the_batch_make_no_affine_map():
     assert is_injective(model) is None
     with pytest.raises(ValueError, match="No Lipschitz constant"):
         lipschitz_bound(model)
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 4, 4), (1, 4, 4)])
+@pytest.mark.parametrize("between", [nn.Identity(), nn.MaxPool2d(1)])
+def test_a_convolutions_units_are_its_channels(shape, between):
+    model = nn.Sequential(nn.Conv2d(1, 4, 1), between, nn.ReLU())
+    model[0].bias.data = [9, -9, 9, 9]
+    assert gradient_flow(model, np.ones(shape), None, tm.sum).layers[0].dead == 0.25
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM(4, 4, 2), nn.MultiheadAttention(4, 2)])
+def test_a_built_in_layer_is_one_step(layer):
+    x = X[:3, :4]
+    inputs = x if isinstance(layer, nn.LSTM) else (x, x, x)
+    assert len(gradient_flow(layer, inputs, None, lambda y: y[0].sum()).layers) == 1

@@ -13,6 +13,7 @@ import numpy as np
 from ..autodiff import Tensor, ops
 from ..autodiff.internal import Array, Shape, TensorLike, array_of, as_tensor, pull_back, using
 from ..autodiff.ops import elementwise as e
+from ..autodiff.ops.convolutions import convolve, convolve_transposed
 from ..autodiff.program import Node, Tape
 from .inputs import Inputs, InputsLike, inputs_of, shape_of
 from .layer import Layer as BuiltIn
@@ -45,7 +46,7 @@ class Layer:
     weight_gradient: float | None = None
     """‖∂L/∂W‖ over the step's matrices, or over all its parameters if it has no matrix."""
     dead: float | None = None
-    """The share of units whose output and slope are 0 on every sample."""
+    """The share of units, or channels, whose output and slope are 0 on every sample."""
     saturated: float | None = None
     """The share of (sample, unit) pairs with |φ′| < FLAT, not counting those that are off."""
 
@@ -163,7 +164,8 @@ class _Run:
     def _steps(self, model: Module) -> Iterator[_Step]:
         """The calls that call no other module, and between them the stretches of plain ops.
 
-        A user's module with several matrices of its own is split into layers as plain ops are.
+        A built-in layer is one step, whatever it calls. A user's module with several matrices of
+        its own is split into layers as plain ops are.
         """
         names = {id(module): name for name, module in model.named_modules()}
         calls, callers = [], set()
@@ -171,7 +173,8 @@ class _Run:
             module = call.scope.module
             innermost = id(module) in names and call.scope not in callers
             is_one_layer = sum(p.ndim > 1 for p in module.parameters()) < 2
-            if innermost and (is_one_layer or isinstance(module, BuiltIn)):
+            is_part = any(_is_built_in(x.module) for x in call.scope.calls() if x is not call.scope)
+            if innermost and not is_part and (is_one_layer or _is_built_in(module)):
                 calls.append(call)
                 callers.update(call.scope.calls())
         ends = [x for call in calls for x in call.inputs + call.outputs]
@@ -263,15 +266,36 @@ class _Run:
         out = self.tensors[step.outputs[0]]
         slope = pull_back(out, [self.tensors[z]], np.ones(out.shape))[0].numpy()
         axes = max((x.ndim for x in self.inputs), default=0)
-        units = 1 if out.ndim < min(2, axes) else math.prod(out.shape[-1:])
+        value = array_of(out)
+        if (channels := _channel_axis(z)) is not None:
+            value, slope = (np.moveaxis(x, channels, -1) for x in (value, slope))
+        units = 1 if out.ndim < min(2, axes) else math.prod(value.shape[-1:])
         after = _ops([node for node in step.nodes if self.order[node] > self.order[z]])
-        off = np.reshape((array_of(out) == 0) & (slope == 0), (-1, units))
+        off = np.reshape((value == 0) & (slope == 0), (-1, units))
         return replace(
             layer,
             activation=after if step.module is None else name_of(step.module),
             dead=float(off.all(axis=0).mean()),
             saturated=float(((np.abs(slope) < FLAT).reshape(off.shape) & ~off).mean()),
         )
+
+
+def _is_built_in(module: object) -> bool:
+    return isinstance(module, BuiltIn) and type(module).forward.__module__.startswith(__package__)
+
+
+def _channel_axis(z: Node) -> int | None:
+    """Where z has the channels of the convolution that made it, if one did."""
+    pending, seen = [z], {z}
+    for node in pending:  # the nearest first
+        if node.op in (convolve, convolve_transposed):
+            axis = 1 - node.ndim
+            return axis if z.shape[axis:][:1] == node.shape[1:2] and z.ndim >= -axis else None
+        if node.op and (node.op.is_product or node.op is ops.shapes.transposed):
+            break
+        pending += [x for x in node.inputs if x not in seen]
+        seen.update(node.inputs)
+    return None
 
 
 def _owner(paths: list[str]) -> str:
