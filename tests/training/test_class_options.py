@@ -69,3 +69,26 @@ def test_validation_has_pytorchs_layout_and_leaves_padding_out(budget, weight, m
     loss = torch.nn.functional.cross_entropy(*map(torch.tensor, (z, y, np.array(CLASSES))))
     assert history["val_loss"] == [pytest.approx(loss.item())]
     assert history["val_accuracy"] == [pytest.approx((z.argmax(axis=1) == y)[y >= 0].mean())]
+
+
+@pytest.mark.parametrize("weight", [None, [1, 1, 1, 1]])
+@pytest.mark.parametrize(
+    ("loss", "blank"),
+    [
+        (F.cross_entropy, -100),
+        (nn.CrossEntropyLoss(ignore_index=2), 2),
+        (nn.CrossEntropyLoss([1, 1, 0]), 2),
+        (lambda z, y: F.cross_entropy(z, y), -100),
+    ],
+)
+def test_a_batch_in_which_no_label_counts_is_no_divergence(loss, blank, weight):
+    x, y, model = np.ones((4, 1)), np.array([blank, blank, 0, 0]), nn.Linear(1, 3, bias=False)
+    model.weight.data = np.zeros((3, 1))
+    options = {"loss": loss, "epochs": 1, "batch_size": 2, "shuffle": False, "progress": False}
+    options["optimizer"] = optim.SGD(model.parameters(), 1)
+    history = tm.fit(model, x, y, sample_weight=weight, validation=(x, y), **options)
+    assert model.weight.numpy().ravel() == pytest.approx([2 / 3, -1 / 3, -1 / 3])
+    assert history["loss"] == [pytest.approx(np.log(3))]
+    assert history["val_loss"] == [pytest.approx(np.log(1 + 2 / np.e))]
+    with pytest.raises(ValueError, match="no sample counts"):
+        tm.fit(model, x[:2], y[:2], **options)

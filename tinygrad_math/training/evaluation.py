@@ -12,6 +12,7 @@ import numpy as np
 from ..autodiff import Tensor
 from ..autodiff.internal import MODE, as_tensor, infer, mapped
 from ..nn import Module
+from ..nn import functional as F
 from ..nn.module import evaluating
 from .data import Samples, batches
 from .metrics import Metric
@@ -27,6 +28,7 @@ from .outputs import (
     outputs_of,
 )
 from .streams import Stream
+from .weighting import is_blank
 
 _ROWS = 4096
 """The most samples that are evaluated at a time. A model with large activations gets fewer."""
@@ -199,6 +201,8 @@ class _LossInBatches:
 
     def add(self, batch: Samples) -> Outputs:
         (figure, outputs), n = infer(self._on, batch), len(batch.y)
+        if math.isnan(figure.value) and is_blank(F.cross_entropy, batch.y):
+            return outputs
         self.figures.append(figure)
         self.lengths.append(n)
         if self.peak is None or abs(figure.value) > abs(self.peak[0]):

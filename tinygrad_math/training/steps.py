@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autodiff.internal import Tensor, array_of, as_plain_tensor, as_tensor, generator
+from ..autodiff.internal import Array, Tensor, array_of, as_plain_tensor, as_tensor, generator
 from ..autodiff.ops.elementwise import piecewise
 from ..compiler.compiled import Compiled, expect_calls, jit
 from ..nn.inputs import Inputs
@@ -18,13 +18,13 @@ from .data import Samples, batches
 from .pairing import Measure
 from .state import Run
 from .streams import Stream
-from .weighting import is_uneven, scorer
+from .weighting import is_blank, is_uneven, scorer, uncounted
 
 
 class _Batch(NamedTuple):
     step: Compiled
     share: Samples  # what this process computes
-    size: int
+    y: Array  # of the whole batch
     mass: float  # the sum of the whole batch's weights
     mean_weight: float  # over all the data
 
@@ -40,14 +40,15 @@ class Steps:
         self.run, self.team, self.backend = run, run.team, backend
         self.loss, self.score = loss, scorer(loss, "the loss")
         self.needs_weights = False
-        """Whether ranks must weight by 1, to learn what the mean over each share divides by."""
+        """Whether to weight by 1, to learn a mean's divisor, which may differ by rank or be 0."""
 
     def passes(
         self, data: Samples | Stream, batch_size: int, epochs: int, shuffle: bool
     ) -> Callable[[], tuple[float, list[int]]]:
         """A function that trains for an epoch. It returns the loss, and the sizes of the shares."""
         labels = None if isinstance(data, Stream) else data.y
-        self.needs_weights = self.team.size > 1 and is_uneven(self.loss, labels)
+        has_zeros = len(uncounted(self.loss)) > 1
+        self.needs_weights = has_zeros or (self.team.size > 1 and is_uneven(self.loss, labels))
         if isinstance(data, Stream):
             steps = {1.0: self._compiled(1.0)}
             return lambda: self._train(self._streamed(data, steps), in_order=False)
@@ -65,8 +66,9 @@ class Steps:
         def shuffled() -> Iterator[_Batch]:
             order = team.from_first(generator().permutation(n) if shuffle else np.arange(n))
             for step, share, part in plan:
-                mass = len(part) if weight is None else weight[order[part.start : part.stop]].sum()
-                yield _Batch(step, data.take(order[share]), len(part), mass, mean)
+                rows, mine = order[part.start : part.stop], data.take(order[share])
+                mass = len(part) if weight is None else weight[rows].sum()
+                yield _Batch(step, mine, mine.y if team.size == 1 else data.y[rows], mass, mean)
 
         return lambda: self._train(shuffled(), in_order=True)
 
@@ -78,13 +80,17 @@ class Steps:
                 steps[fraction] = self._compiled(fraction)
             mass = size if batch.weight is None else batch.weight.sum()
             mine = batch if self.team.size == 1 else batch.take(np.arange(size)[share])
-            yield _Batch(steps[fraction], mine, size, mass, mean)
+            yield _Batch(steps[fraction], mine, batch.y, mass, mean)
 
     def _train(self, given: Iterable[_Batch], in_order: bool) -> tuple[float, list[int]]:
-        """The mean loss of one pass over the data, which ends at once if a batch's is NaN."""
+        """The mean loss of one pass over the data, which ends at once if a batch's is NaN.
+
+        A batch in which no label counts has a gradient of 0, and no part in that mean.
+        """
         by_size = by_mass = total_mass = 0.0
         sizes, is_mean = [], True
-        for step, (x, y, weight), size, mass, mean in given:
+        for step, (x, y, weight), labels, mass, mean in given:
+            size, was_mean = len(labels), False
             inputs = x if x.several else x.args[0]  # a plain array is quicker
             if weight is None and not self.needs_weights:
                 value = array_of(step(inputs, y)).item()
@@ -93,6 +99,8 @@ class Steps:
                 scales = np.array([mass / size / mean, 1 / mean])
                 value, was_mean = (array_of(t).item() for t in step(inputs, y, weight, scales))
                 is_mean = is_mean and was_mean
+            if (value != value or (was_mean and not value)) and is_blank(self.loss, labels):
+                continue
             by_size, by_mass, total_mass = (
                 by_size + size * value,
                 by_mass + mass * value,
@@ -101,6 +109,10 @@ class Steps:
             sizes.append(size)
             if by_size != by_size:
                 break
+        if not sizes:
+            raise ValueError(
+                "fit: every label is ignored or has a class weight of 0, so no sample counts."
+            )
         shares = [math.ceil(size / self.team.size) for size in sizes]
         loss = by_mass / total_mass if is_mean else by_size / sum(sizes)
         return float(loss), shares if in_order else sorted(shares, reverse=True)

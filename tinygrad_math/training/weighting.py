@@ -15,8 +15,9 @@ import numpy as np
 from ..autodiff import Tensor, isfinite, maximum, norm, sqrt, stack, vmap
 from ..autodiff.internal import Array, as_plain_tensor, as_tensor, flatten, require, unflatten
 from ..autodiff.ops.elementwise import piecewise
+from ..nn.class_losses import cross_entropy
 from ..nn.inputs import signature_of
-from ..nn.losses import rmse_loss
+from ..nn.losses import as_weight, rmse_loss
 from .pairing import Measure, aligned, pairing, setting, unwrapped
 
 
@@ -84,6 +85,20 @@ def is_uneven(loss: Measure, labels: Array | None) -> bool:
     if ignored is None or setting(loss, "reduction") != "mean":
         return False
     return labels is None or setting(loss, "weight") is not None or ignored in labels
+
+
+def uncounted(loss: Measure) -> list[int]:
+    """The labels that add nothing to a mean's divisor: the ignored one, then any of weight 0."""
+    if not is_uneven(loss, None):
+        return [setting(cross_entropy, "ignore_index")]  # which a user's function may call
+    by_class = setting(loss, "weight")
+    weights = np.ones(1) if by_class is None else as_weight("the loss", "weight", by_class).numpy()
+    return [setting(loss, "ignore_index"), *np.flatnonzero(weights == 0)]
+
+
+def is_blank(loss: Measure, labels: Array) -> bool:
+    """Whether a mean over these labels is 0 / 0."""
+    return bool(np.isin(labels, uncounted(loss)).all())
 
 
 def _total(parts: Tensor, weight: Tensor) -> Tensor:
