@@ -175,3 +175,17 @@ def test_inputs_side_by_side_are_not_taken_for_targets_and_weights():
 
     with pytest.raises(TypeError, match=r"\(\(a, b\), y\)"):
         trained([(X, X, W)], model=Two(3, 1))
+
+
+@pytest.mark.parametrize("n", [2, 3])
+@pytest.mark.parametrize("outer", [list, tuple])
+@pytest.mark.parametrize("inner", [list, tuple])
+def test_a_few_validation_rows_are_told_from_a_few_batches(n, outer, inner):
+    x, y, model = abs(X), abs(X[::-1]), nn.Linear(3, 3).astype("float64")
+    options = {"loss": F.mse_loss, "epochs": 1, "progress": False}
+    rows = [inner(x[:n]), inner(y[:n])]
+    batches = [inner([x[i : i + 1], y[i : i + 1]]) for i in range(n)]
+    for given in (rows, batches):
+        sgd = optim.SGD(model.parameters(), 0)
+        history = tm.fit(model, x, y, optimizer=sgd, validation=outer(given), **options)
+        assert history["val_loss"] == [pytest.approx(np.mean((model.predict(x) - y)[:n] ** 2))]

@@ -84,7 +84,7 @@ def fit(
             train: Samples | Stream = _stream(x, reader, batch_size, shuffle, sample_weight)
         else:
             train = reader.whole_set(x, y, sample_weight)
-        held = None if validation is None else held_out(validation, reader)
+        held = None if validation is None else held_out(validation, reader, train)
         measures = named(metrics, loss)
         epochs, batch_size = count("epochs", epochs, 0), count("batch_size", batch_size)
         patience = None if patience is None else count("patience", patience)

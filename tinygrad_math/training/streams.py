@@ -95,12 +95,12 @@ def is_source(given: Any) -> bool:
     return not is_data and (_is_iterable(given) or callable(given))
 
 
-def held_out(validation: Any, reader: Reader) -> Samples | Stream:
+def held_out(validation: Any, reader: Reader, train: Samples | Stream) -> Samples | Stream:
     """The validation set, from (x, y), (x, y, weight) or batches."""
     if not isinstance(validation, tuple | list):
         if is_source(validation):
             return Stream(validation, reader, "validation")
-    elif _holds_batches(validation):
+    elif _holds_batches(validation, train):
         return Stream(validation, reader, "validation")
     elif len(validation) in (2, 3):
         return reader.whole_set(*validation, prefix="the validation ")
@@ -110,11 +110,13 @@ def held_out(validation: Any, reader: Reader) -> Samples | Stream:
     )
 
 
-def _holds_batches(given: tuple[Any, ...] | list[Any]) -> bool:
+def _holds_batches(given: tuple[Any, ...] | list[Any], train: Samples | Stream) -> bool:
     if not given or not all(isinstance(x, tuple | list) and len(x) in (2, 3) for x in given):
         return False
     if len(given) not in (2, 3) or shape_of(given[1]) is None:  # which then is no y
         return True
+    if isinstance(train, Samples) and not train.x.several:  # a batch's x, or else a row of x?
+        return len(shape_of(given[0][0]) or ()) == int(train.x.args[0].ndim)
     is_batch = [bool(shape_of(x[1])) and (type(x) is tuple or _is_array(x[1])) for x in given]
     return isinstance(given, list) and all(is_batch)
 
