@@ -335,3 +335,11 @@ def test_saving_and_rebuilding_take_no_second_copy(path):
     assert traced(one_large_tied_layer, lambda model: tm.save(model, path)) < 1.15
     tm.save(nn.MLP([500] * 25), path)
     assert traced(lambda: None, lambda _: tm.load(path)) < 1.2
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_a_state_may_hold_pytorchs_parameters(dtype):
+    torch = pytest.importorskip("torch")
+    theirs, model = torch.nn.Linear(3, 2, dtype=getattr(torch, dtype)), nn.Linear(3, 2)
+    model.load_state_dict(dict(theirs.named_parameters()))
+    assert values(model) == {key: x.tolist() for key, x in theirs.state_dict().items()}

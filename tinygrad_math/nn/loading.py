@@ -71,11 +71,7 @@ def loader(
     if not isinstance(state, Mapping):
         raise TypeError(f"A state is a dict, such as other.state_dict(), not {state!r:.60}.")
     places = {path: place for path, place in places.items() if path not in own}
-    given = {
-        path: x if isinstance(x := state[path], Stored) else as_tensor(x)
-        for path in own
-        if path in state
-    }
+    given = {path: _value(state[path]) for path in own if path in state}
     filled = {own[path] for path in given}
     left = Unmatched(
         [path for path, x in own.items() if x not in filled],
@@ -99,6 +95,12 @@ def loader(
         return left
 
     return load
+
+
+def _value(x: Any) -> Value:
+    if type(x).__module__.startswith("torch"):  # NumPy takes neither bfloat16 nor a parameter
+        x = (x.float() if str(x.dtype) == "torch.bfloat16" else x).detach().numpy()
+    return x if isinstance(x, Stored) else as_tensor(x)
 
 
 def _values(own: Mapping[str, Tensor], given: dict[str, Value]) -> dict[Tensor, Value]:
