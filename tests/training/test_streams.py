@@ -189,3 +189,23 @@ def test_a_few_validation_rows_are_told_from_a_few_batches(n, outer, inner):
         sgd = optim.SGD(model.parameters(), 0)
         history = tm.fit(model, x, y, optimizer=sgd, validation=outer(given), **options)
         assert history["val_loss"] == [pytest.approx(np.mean((model.predict(x) - y)[:n] ** 2))]
+
+
+class Two(nn.Linear):
+    def forward(self, a, b):
+        return super().forward(a + b)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "words"),
+    [
+        (([X, X], Y), {}, "Several inputs go in a tuple"),
+        (((X, X), (Y, Y)), {}, "stack several targets"),
+        (((X, X), Y), {"validation": (X, X, W)}, "validation is read as"),
+        (((X, X), Y), {"loss": nn.MSELoss}, r"loss=MSELoss\(\)"),
+        ((list(zip(X, Y, strict=True)),), {}, "a single sample"),
+    ],
+)
+def test_other_layouts_are_told_ours(data, options, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        trained(*data, model=Two(3, 1), **options)

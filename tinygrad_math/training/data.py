@@ -67,7 +67,7 @@ class Reader:
             if len(array) != len(targets):
                 raise ValueError(
                     f"fit: {prefix}{name} has {len(array)} rows and {prefix}y has {len(targets)}. "
-                    "Give each sample one row of both."
+                    f"Give each sample one row of both.{_hint(x, y)}"
                 )
         given |= {"y": y, "sample_weight": weight}
         for (name, array), (other, second) in itertools.combinations(given.items(), 2):
@@ -88,6 +88,13 @@ class Reader:
     def input_columns(self) -> Columns:
         """Those of all the inputs, one frame after another."""
         return tuple(c for name, columns in self.columns.items() if name[0] == "x" for c in columns)
+
+
+def _hint(x: Any, y: Any) -> str:
+    """For the layouts of Keras."""
+    if isinstance(x, list) and any(hasattr(item, "shape") for item in x[:1]):
+        return " Several inputs go in a tuple, (a, b): a list is the rows of one array."
+    return " y is one array: stack several targets as columns." if isinstance(y, tuple) else ""
 
 
 def _rows(data: Any, name: str) -> Array:

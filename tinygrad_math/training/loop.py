@@ -80,6 +80,8 @@ def fit(
         run, reader = Run(model, optimizer, team), Reader(model)
         if not callable(loss):
             raise TypeError(f"fit: loss is a function, such as F.mse_loss, not {loss!r:.60}.")
+        if isinstance(loss, type) and issubclass(loss, Module):
+            raise TypeError(f"fit: loss is a class. Make one, as in loss={loss.__name__}().")
         if y is None:
             train: Samples | Stream = _stream(x, reader, batch_size, shuffle, sample_weight)
         else:

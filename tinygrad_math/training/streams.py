@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..nn.inputs import binds, shape_of, signature_of
@@ -70,10 +70,11 @@ class Stream:
         x, *others = given
         if isinstance(x, list) and any(map(_is_array, x)):
             x = tuple(x)  # a DataLoader turns a tuple of inputs into a list
-        if len(given) == 3 and _is_array(x) and not binds(signature_of(self.reader.model), x):
-            raise TypeError(
-                f"fit: {name} is read as (x, y, weight), but the model needs more than one input. "
-                "Put its inputs in a tuple or dict, as in ((a, b), y)."
+        _check_triple(given, self.reader, name)
+        if shape_of(others[0]) == ():
+            raise ValueError(
+                f"fit: {name} has one number as y, and so is a single sample. Group the samples "
+                "into batches, as a DataLoader does with a Dataset."
             )
         batch = self.reader.samples(x, *others, prefix=f"{name}'s ")
         if self.is_weighted not in (None, batch.weight is not None):
@@ -83,6 +84,14 @@ class Stream:
             )
         self.is_weighted = batch.weight is not None
         return batch
+
+
+def _check_triple(given: Sequence[Any], reader: Reader, name: str) -> None:
+    if len(given) == 3 and _is_array(given[0]) and not binds(signature_of(reader.model), given[0]):
+        raise TypeError(
+            f"fit: {name} is read as (x, y, weight), but the model needs more than one input. "
+            "Put its inputs in a tuple or dict, as in ((a, b), y)."
+        )
 
 
 def _is_iterable(source: Any) -> bool:
@@ -103,6 +112,7 @@ def held_out(validation: Any, reader: Reader, train: Samples | Stream) -> Sample
     elif _holds_batches(validation, train):
         return Stream(validation, reader, "validation")
     elif len(validation) in (2, 3):
+        _check_triple(validation, reader, "validation")
         return reader.whole_set(*validation, prefix="the validation ")
     raise TypeError(
         "fit: validation is a pair (x_val, y_val) of samples that you keep out of x and y, a "
