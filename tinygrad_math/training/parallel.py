@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 import traceback
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -81,6 +82,7 @@ class Ranks(Team):
         except BaseException:  # the others would wait for this rank for ever
             report = f"Rank {self.rank} failed, and is ending the job.\n{traceback.format_exc()}"
             print(report, file=sys.stderr, flush=True)
+            time.sleep(0.5)  # on an abort, mpiexec drops the output that it has yet to pass on
             self.comm.Abort(1)
             raise
 
