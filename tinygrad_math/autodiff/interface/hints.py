@@ -125,11 +125,13 @@ _TABLE = {
         "ReLU6 Hardtanh": "Write nn.Activation(tm.clip, min=low, max=high).",
         "ZeroPad2d ConstantPad2d ReflectionPad2d": "Call F.pad in forward.",
         "InstanceNorm1d InstanceNorm2d": "Write nn.GroupNorm(channels, channels).",
+        "SmoothL1Loss": "With beta=1, it is nn.HuberLoss().",
         "EmbeddingBag": "Use nn.Embedding, and then mean(dim=1).",
         "Conv3d MaxPool3d AvgPool3d BatchNorm3d": _ONE_D,
     },
     ("F",): {
         "relu6 hardtanh": "Write t.clip(low, high).",
+        "smooth_l1_loss": "Write F.huber_loss(x, y, delta=beta) / beta.",
         "logsigmoid": "Write -F.softplus(-t).",
         "glu": "Write a, b = tm.split(t, 2, axis=dim), and then a * b.sigmoid().",
         "cosine_similarity": "Write (F.normalize(a, dim=1) * F.normalize(b, dim=1)).sum(dim=1).",
