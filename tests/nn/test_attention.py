@@ -299,3 +299,13 @@ def multihead(*inputs, **masks):
 def test_bad_arguments_are_named(attempt, error, words):
     with pytest.raises(error, match=words):
         attempt()
+
+
+def test_a_compiled_layer_sees_a_function_that_stands_for_a_part_replaced():
+    layer = nn.TransformerEncoderLayer(4, 2, 3).eval()
+    layer.norm2 = tm.tanh
+    f = tm.jit(lambda x: layer(x), backend="numpy")
+    for _ in range(3):
+        assert f(Q).min() < 0
+    layer.norm2 = tm.exp
+    assert f(Q).min() > 0

@@ -247,3 +247,11 @@ def test_dropout2d_drops_whole_channels_afresh():
     close(layer.eval()(x), x)
     close(F.dropout2d(x, training=False), x)
     close(F.dropout2d(x * np.inf, 1), 0 * x)
+
+
+def test_a_compiled_layer_sees_its_settings_change():
+    layer = nn.Upsample(scale_factor=2)
+    f = tm.jit(lambda x: layer(x), backend="numpy")
+    for factor in (2, 2, 2, 3):
+        layer.scale_factor = factor
+        close(f(X), X.repeat(factor, 2).repeat(factor, 3))

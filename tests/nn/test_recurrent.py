@@ -127,13 +127,15 @@ def test_the_program_is_no_longer_for_a_longer_sequence():
     assert len(short.nodes) == len(long.nodes)
 
 
-def test_a_compiled_layer_sees_a_parameter_replaced():
-    gru = nn.GRU(3, 5)
-    f = tm.jit(lambda x: gru(x)[0], backend="numpy")
+@pytest.mark.parametrize("x", [X, X[:1]], ids=["loop", "one step"])
+@pytest.mark.parametrize("trained", [True, False])
+def test_a_compiled_layer_sees_a_parameter_replaced(x, trained):
+    rnn = nn.RNN(3, 5, 2, bias=False).requires_grad_(trained)
+    f = tm.jit(lambda x: rnn(x)[0], backend="numpy")
     for _ in range(3):
-        f(X)
-    gru.weight_hh_l0 = nn.Parameter(np.ones((15, 5), np.float32))
-    np.testing.assert_allclose(f(X).numpy(), gru(X)[0].numpy(), atol=1e-6)
+        assert f(x).any()
+    rnn.weight_ih_l1 = nn.Parameter(np.zeros((5, 5), np.float32))
+    assert not f(x).any()
 
 
 def text_model(nn):
