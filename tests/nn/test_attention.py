@@ -309,3 +309,11 @@ def test_a_compiled_layer_sees_a_function_that_stands_for_a_part_replaced():
         assert f(Q).min() < 0
     layer.norm2 = tm.exp
     assert f(Q).min() > 0
+
+
+@pytest.mark.parametrize("size, shift", [(300, None), (1, -1e4)])
+def test_float16_scores_neither_overflow_nor_drown_in_a_mask(size, shift):
+    q, k, v = (x.astype("float16") for x in (Q * size, K * size, V))
+    mask = shift and np.full((3, 3), shift, "float16")  # which a softmax ignores
+    expected = attend(*(x.astype(float) for x in (q, k, v))).numpy().astype("float16")
+    np.testing.assert_allclose(attend(q, k, v, mask).numpy(), expected, atol=5e-3, strict=True)

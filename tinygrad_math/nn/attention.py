@@ -14,6 +14,7 @@ from ..autodiff.ops.elementwise import piecewise
 from ..autodiff.ops.reductions import softmax
 from .arguments import flag, number
 from .dense import dropout
+from .norms import widened
 
 
 def causal_bias(queries: int, keys: int, dtype: np.dtype[np.generic]) -> Tensor:
@@ -39,15 +40,16 @@ def attention_weights(
 ) -> Tensor:
     """softmax(q kᵀ · scale + the biases), with zeros for a query that sees no key."""
     scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else number("scale", scale)
-    scores = (query * scale) @ key.swapaxes(-1, -2)
+    dtype = np.result_type(query.dtype, key.dtype)
+    scores = (widened(query) * scale) @ widened(key).swapaxes(-1, -2)
     future = [causal_bias(query.shape[-2], key.shape[-2], scores.dtype)] if causal else []
     if not biases:
-        return softmax(sum(future, scores))
-    bias = sum(biases[1:] + future, biases[0])
+        return softmax(sum(future, scores)).astype(dtype, copy=False)
+    bias = sum(biases[1:] + future, widened(biases[0]))
     # The softmax of a row of −∞ is NaN, so such a row is unmasked and then multiplied by 0. A
     # choice in place of the product would also hide a NaN in the data.
     sees = (bias != -np.inf).any(axis=-1, keepdims=True)
-    return softmax(scores + piecewise(sees, bias, 0)) * sees
+    return (softmax(scores + piecewise(sees, bias, 0)) * sees).astype(dtype, copy=False)
 
 
 def scaled_dot_product_attention(

@@ -21,7 +21,7 @@ from .arguments import count, flag, number
 
 def _moments(x: Tensor, axis: Shape) -> tuple[Tensor, Tensor, Tensor]:
     """The mean, the deviations from it, and the variance, in float32 or wider."""
-    x = _widened(x)
+    x = widened(x)
     mean = x.mean(axis=axis, keepdims=True)
     deviations = x - mean
     return mean, deviations, square(deviations).mean(axis=axis, keepdims=True)
@@ -104,8 +104,8 @@ def _fitted(who: str, x: Tensor, shape: Shape, **given: TensorLike | None) -> li
     return [tensor.astype(dtype, copy=False) for tensor in (x, *tensors.values())]
 
 
-def _widened(x: Tensor) -> Tensor:
-    """Squares overflow float16 from 256 on."""
+def widened(x: Tensor) -> Tensor:
+    """x in float32 or wider. Squares overflow float16 from 256 on."""
     return x.astype(np.promote_types(x.dtype, np.float32), copy=False)
 
 
@@ -137,7 +137,7 @@ def rms_norm(
     x, shape = as_float(input), as_shape(normalized_shape)
     check_ending("rms_norm", x, shape)
     x, *affine = _fitted("rms_norm", x, shape, weight=weight)
-    wide = _widened(x)
+    wide = widened(x)
     eps = float(np.finfo(wide.dtype).eps) if eps is None else number("eps", eps, 0)
     power = square(wide).mean(axis=tuple(range(-len(shape), 0)), keepdims=True)
     return _scaled((wide / sqrt(power + eps)).astype(x.dtype, copy=False), *affine)
@@ -227,7 +227,7 @@ def normalize(
     axes = normalize_axis_tuple(range(x.ndim) if dim is None else dim, x.ndim, "normalize's dim")
     others, kept = [i for i in range(x.ndim) if i not in axes], kept_shape(x.shape, axes)
     size = math.prod(x.shape[i] for i in axes)
-    vectors = _widened(x).transpose([*others, *axes]).reshape((math.prod(kept), size))
+    vectors = widened(x).transpose([*others, *axes]).reshape((math.prod(kept), size))
     short = norm(vectors.detach(), p, axis=1, keepdims=True) < eps
     length = norm(piecewise(short, 1, vectors), p, axis=1, keepdims=True)  # ‖x‖ has a kink at 0
     return (x / piecewise(short, eps, length).reshape(kept)).astype(x.dtype, copy=False)
