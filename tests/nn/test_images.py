@@ -255,3 +255,12 @@ def test_a_compiled_layer_sees_its_settings_change():
     for factor in (2, 2, 2, 3):
         layer.scale_factor = factor
         close(f(X), X.repeat(factor, 2).repeat(factor, 3))
+
+
+@pytest.mark.parametrize("kind", [nn.Conv2d, nn.ConvTranspose2d])
+def test_a_convolution_loads_with_settings_that_were_changed(kind, tmp_path):
+    layer = kind(3, 4, 3)
+    layer.stride, layer.padding, layer.dilation = 2, 1, [2]
+    tm.save(layer, path := tmp_path / "layer.safetensors")
+    close(tm.load(path)(X), layer(X))
+    assert repr(tm.load(path)) == repr(kind(3, 4, 3, stride=2, padding=1, dilation=2))

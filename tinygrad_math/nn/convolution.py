@@ -15,7 +15,7 @@ from ..autodiff.ops.windows import spans
 from .arguments import count, flag
 from .layer import Layer, drawn
 from .padding import padded
-from .spatial import as_batch, check_fits, lengths, like_input, sliding
+from .spatial import as_batch, check_fits, each_axis, lengths, like_input, sliding
 
 Size: TypeAlias = int | Sequence[int]
 
@@ -181,7 +181,12 @@ class _Kernels(Layer):
         return [x, self.weight] if self.bias is None else [x, self.weight, self.bias]
 
     def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"bias": self.bias is not None}
+        """As the constructor keeps them, even after `conv.stride = 1`."""
+        settings = super()._settings() | {"bias": self.bias is not None}
+        for name in {"stride", "padding", "dilation", "output_padding"} & settings.keys():
+            if not isinstance(settings[name], str):
+                settings[name] = each_axis(name, settings[name], len(self.kernel_size))
+        return settings
 
 
 class _Conv(_Kernels):
