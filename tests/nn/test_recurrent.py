@@ -221,3 +221,10 @@ H = np.zeros((1, 2, 5))
 def test_refusals(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_flatten_parameters_changes_nothing():
+    gru = nn.GRU(3, 5)
+    before = gru(X)[0].tolist()
+    gru.flatten_parameters()
+    assert gru(X)[0].tolist() == before

@@ -23,6 +23,8 @@ from .norms import (
     rms_norm,
 )
 
+_REMEDY = " Give one sample as x[None], or build the layer to match."
+
 
 def _affine(shape: Shape, weight: bool, bias: bool) -> tuple[Parameter | None, Parameter | None]:
     """A weight of ones and a bias of zeros, where they are wanted."""
@@ -117,9 +119,9 @@ class GroupNorm(Layer):
         """For the shape (batch, channels, ...)."""
         x, channels = as_float(input), self.num_channels
         if x.shape[1:2] != (channels,):
-            hint = channels_last_hint(x, channels) or " Give one sample as x[None]."
             raise ValueError(
-                f"GroupNorm takes the shape (batch, {channels}, ...), not {x.shape}.{hint}"
+                f"GroupNorm takes the shape (batch, {channels}, ...), not {x.shape}."
+                f"{channels_last_hint(x, channels) or _REMEDY}"
             )
         return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
@@ -162,8 +164,7 @@ class BatchNorm(Layer):
             wanted = " or ".join(f"(batch, {channels}{rest})" for rest in layouts.values())
             hint = channels_last_hint(x, channels) if x.ndim in layouts else ""
             raise ValueError(
-                f"{type(self).__name__} takes the shape {wanted}, not {x.shape}."
-                f"{hint or ' Give one sample as x[None], or build the layer to match.'}"
+                f"{type(self).__name__} takes the shape {wanted}, not {x.shape}.{hint or _REMEDY}"
             )
         if mean is not None and not self.training:
             return batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)

@@ -199,6 +199,9 @@ class _Stack(_Recurrent):
             x = x.swapaxes(0, 1)
         return x, state if len(state) > 1 else state[0]
 
+    def flatten_parameters(self) -> None:
+        """Does nothing, as in PyTorch on a CPU."""
+
     def _stacked(self, x: Tensor, first: State) -> tuple[Tensor, State]:
         names, directions, last = self._names(), 1 + self.bidirectional, []
         for layer in range(self.num_layers):
