@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -198,12 +199,16 @@ class _Stack(_Recurrent):
             x = x.swapaxes(0, 1)
         return x, state if len(state) > 1 else state[0]
 
+    def flatten_parameters(self) -> None:
+        """Does nothing, as in PyTorch on a CPU."""
+
     def _stacked(self, x: Tensor, first: State) -> tuple[Tensor, State]:
         names, directions, last = self._names(), 1 + self.bidirectional, []
         for layer in range(self.num_layers):
             if layer and self.training:
                 x = dropout(x, self.dropout)
-            weights = [getattr(self, name + end) for end in self._suffixes(layer) for name in names]
+            keys = [name + end for end in self._suffixes(layer) for name in names]
+            weights = [getattr_static(self, key) for key in keys]  # unlike getattr, `jit` sees it
             state = [part[layer * directions : (layer + 1) * directions] for part in first]
             x, *state = self._recurrence.layer(x, *state, *weights, names=names)
             last.append(state)
