@@ -259,3 +259,21 @@ def test_threads_take_turns_in_one_step(backend):
     finally:
         sys.setswitchinterval(interval)
     assert not wrong and set(total.tolist()) == {1800}
+
+
+@pytest.mark.parametrize(
+    ("layer", "name", "value", "expected"),
+    [
+        (nn.LeakyReLU, "negative_slope", 0.5, [[-1, -1], [4, 4]]),
+        (nn.LeakyReLU, "slope", 0.25, [[-0.5, -0.5], [4, 4]]),
+        (lambda: nn.Softmax(dim=0), "dim", 1, np.full((2, 2), 0.5)),
+        (lambda: nn.Activation(tm.clip, min=0), "min", -1, [[-1, -1], [4, 4]]),
+    ],
+)
+def test_a_setting_that_a_layer_looks_up_by_name_is_guarded(layer, name, value, expected):
+    layer, x = layer(), np.array([[-2.0, -2.0], [4.0, 4.0]])
+    step = tm.jit(lambda x: layer(x), "numpy")
+    for _ in range(3):
+        step(x)
+    setattr(layer, name, value)
+    assert_allclose(step(x).numpy(), expected)

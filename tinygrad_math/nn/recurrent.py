@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -207,8 +206,7 @@ class _Stack(_Recurrent):
         for layer in range(self.num_layers):
             if layer and self.training:
                 x = dropout(x, self.dropout)
-            keys = [name + end for end in self._suffixes(layer) for name in names]
-            weights = [getattr_static(self, key) for key in keys]  # unlike getattr, `jit` sees it
+            weights = [getattr(self, name + end) for end in self._suffixes(layer) for name in names]
             state = [part[layer * directions : (layer + 1) * directions] for part in first]
             x, *state = self._recurrence.layer(x, *state, *weights, names=names)
             last.append(state)

@@ -130,12 +130,6 @@ def interpolate(
 class Upsample(Layer):
     """(N, C, ...) resampled to a `size`, or by a factor: 'nearest', 'linear' or 'bilinear'."""
 
-    size: Size | None
-    scale_factor: Scale | None
-    mode: str
-    align_corners: bool | None
-    recompute_scale_factor: bool | None
-
     def __init__(
         self,
         size: Size | None = None,
@@ -155,5 +149,5 @@ class Upsample(Layer):
 
     def forward(self, input: TensorLike) -> Tensor:
         """The batch at its new size."""
-        settings = self.size, self.scale_factor, self.mode, self.align_corners
-        return _interpolated(type(self).__name__, input, *settings, self.recompute_scale_factor)
+        settings = [getattr(self, name) for name in self._arguments]
+        return _interpolated(type(self).__name__, input, *settings)

@@ -97,11 +97,8 @@ class _Layer(Container):
 
     def _through(self, x: TensorLike, *attentions: Callable[[Tensor], Any]) -> Tensor:
         h = as_input(self, x, self.linear1.weight)
-        # `jit` guards an attribute only if its name is written out.
-        norms = ("norm1", "norm2", "norm3")
-        drops = ("dropout1", "dropout2", "dropout3")
-        for i, sublayer in enumerate((*attentions, self._feed_forward)):
-            norm, drop = getattr(self, norms[i]), getattr(self, drops[i])
+        for i, sublayer in enumerate((*attentions, self._feed_forward), 1):
+            norm, drop = getattr(self, f"norm{i}"), getattr(self, f"dropout{i}")
             h = h + drop(sublayer(norm(h))) if self.norm_first else norm(h + drop(sublayer(h)))
         return h
 

@@ -144,6 +144,11 @@ class Reach:
         for key in self._owners:
             self._name(key, [WHOLE])
 
+    def name_all_of(self, owner: Any) -> None:
+        """Code has run that may read any attribute of this one object."""
+        for key in vars(owner):
+            self._name(key, [WHOLE])
+
     def _name(self, key: str, paths: Iterable[Path]) -> None:
         if new := set(paths) - self._named[key]:
             self._named[key] |= new

@@ -11,7 +11,7 @@ from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 from ...autodiff import manual_seed
-from ...autodiff.internal import PACKAGE, Weak, evaluate, generator, same
+from ...autodiff.internal import PACKAGE, Stateful, Weak, evaluate, generator, same
 from ...autodiff.program.streams import GLOBAL_STREAMS, stream_state
 from . import kinds
 from .paths import uses_of
@@ -85,6 +85,8 @@ class Watcher:
             if module in _READ_ANY_ATTRIBUTE:
                 self.reach.name_everything()
             self.reach.runs(code, None, engine=code.co_filename.startswith(_ENGINE))
+            if _looks_up_names(code):
+                self._special.add(id(code))
             if kinds.reaches_outside(module, code.co_name):
                 self._went_outside(frame, code.co_qualname)
             return
@@ -112,6 +114,11 @@ class Watcher:
             for name in uses_of(code).type_tests:
                 if isinstance(variables.get(name), Weak):
                     variables[name] = variables[name].original("Asking for the type")
+        elif _looks_up_names(code):
+            for value in variables.values():
+                if isinstance(value, Stateful):
+                    self.reach.name_all_of(value)
+            self.reach.walk()
         else:
             self.reach.push(variables.get("self", os.environ), code.co_qualname)
             self.reach.walk()
@@ -156,6 +163,12 @@ class Watcher:
             if step.argval == name.partition("[")[0] and step.positions and step.positions.lineno
         ]
         return min(uses, key=lambda use: use[0])[1] if uses else None
+
+
+def _looks_up_names(code: CodeType) -> bool:
+    """Whether it is code of a layer or an optimizer that gives `getattr` a computed name."""
+    is_ours = code.co_filename.startswith(PACKAGE) and not code.co_filename.startswith(_ENGINE)
+    return is_ours and "getattr" in code.co_names and uses_of(code).computes_names
 
 
 def _restore_hook(previous: Any) -> None:
