@@ -168,11 +168,12 @@ def test_bad_input_is_named_and_the_model_is_as_it_was(source, options, error, w
     np.testing.assert_array_equal(trained(X, Y, model=model, epochs=0), as_arrays(epochs=0))
 
 
-def test_inputs_side_by_side_are_not_taken_for_targets_and_weights():
-    class Two(nn.Linear):
-        def forward(self, a, b):
-            return super().forward(a + b)
+class Two(nn.Linear):
+    def forward(self, a, b):
+        return super().forward(a + b)
 
+
+def test_inputs_side_by_side_are_not_taken_for_targets_and_weights():
     with pytest.raises(TypeError, match=r"\(\(a, b\), y\)"):
         trained([(X, X, W)], model=Two(3, 1))
 
@@ -189,11 +190,6 @@ def test_a_few_validation_rows_are_told_from_a_few_batches(n, outer, inner):
         sgd = optim.SGD(model.parameters(), 0)
         history = tm.fit(model, x, y, optimizer=sgd, validation=outer(given), **options)
         assert history["val_loss"] == [pytest.approx(np.mean((model.predict(x) - y)[:n] ** 2))]
-
-
-class Two(nn.Linear):
-    def forward(self, a, b):
-        return super().forward(a + b)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -116,14 +115,14 @@ class Group(MutableMapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if key not in self._of._SETTINGS:
             return {"params": self._of.params, "lr": self._of.lr}[key]
-        return inspect.getattr_static(self._of, key)  # `jit` guards what this reads, unlike getattr
+        return self._of._settings()[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
         _check_option(key, self._of._SETTINGS)
         if key == "lr":
             self._of.lr = value
         else:
-            settings = {name: self[name] for name in self._of._SETTINGS} | {key: value}
+            settings = self._of._settings() | {key: value}
             setattr(self._of, key, getattr(self._of._twin((), 0, settings), key))
             self._whole._show_settings()
 
