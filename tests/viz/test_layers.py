@@ -8,7 +8,8 @@ import pytest
 import tinygrad_math as tm
 from tinygrad_math import nn
 from tinygrad_math.nn import functional as F
-from tinygrad_math.nn.probe import norm, probe
+from tinygrad_math.nn.probe import probe
+from tinygrad_math.nn.run import norm
 
 X = np.array([[1.0, 0.0], [0.0, 1.0]])
 

@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff import Tensor, ops
-from ..autodiff.internal import Array, Shape, TensorLike, array_of, as_tensor, pull_back, using
+from ..autodiff import ops
+from ..autodiff.internal import Shape, TensorLike, array_of, pull_back
 from ..autodiff.ops import elementwise as e
 from ..autodiff.ops.convolutions import convolve, convolve_transposed
-from ..autodiff.program import Node, Tape
-from .inputs import Inputs, InputsLike, inputs_of, shape_of
+from ..autodiff.program import Node
+from .inputs import InputsLike
 from .layer import Layer as BuiltIn
 from .module import Module
-from .structure import name_of, undisturbed
+from .run import Run, norm, running
+from .structure import name_of
 
 FLAT = 0.01
 """A unit is saturated where the slope of its activation is smaller than this."""
@@ -76,11 +77,6 @@ class Probe:
         return list(rows.values())
 
 
-def norm(*arrays: Array) -> float:
-    """The Euclidean norm of all the elements. It neither overflows nor underflows."""
-    return float(ops.norm(np.concatenate(arrays, axis=None, dtype=np.float64)))
-
-
 def probe(
     model: Module,
     x: InputsLike,
@@ -88,27 +84,12 @@ def probe(
     loss: Callable[..., Any] | None = None,
 ) -> Probe:
     """Run the model, in its present mode, and `loss(output, y)` or `loss(output)` if given."""
-    if not isinstance(model, Module):
-        raise TypeError(f"The model must be an nn.Module, not a {type(model).__name__}.")
-    if y is not None and loss is None:
-        raise ValueError("y is of use only to a loss. Pass one too, such as loss=F.mse_loss.")
-    with undisturbed(model), using(grad=True), np.errstate(all="ignore"):
-        rows = next(iter(shape_of(y) or ()), None)
-        batch = inputs_of(model, x, rows).map(lambda x: Tensor(as_tensor(x).numpy()))
-        for name, array in batch.arrays().items():
-            if not array.size:
-                raise ValueError(
-                    f"{name} has shape {array.shape}, so there is no sample to measure."
-                )
-        run, value = _Run(model, batch), None
-        if loss is not None:
-            output = run.tape.result
-            value = as_tensor(loss(output) if y is None else loss(output, y))
-            run.differentiate(value)
-        layers = [run.measure(i, step) for i, step in enumerate(run.steps)]
-        outputs = tuple(sorted({run.maker[x] for x in run.program.outputs if x in run.maker}))
-        shapes = {name: array.shape for name, array in batch.arrays().items()}
-        return Probe(shapes, layers, outputs, None if value is None else value.item())
+    with running(model, x, y, loss) as run:
+        cut = _Cut(run)
+        layers = [cut.measure(i, step) for i, step in enumerate(cut.steps)]
+        outputs = tuple(sorted({cut.maker[x] for x in run.program.outputs if x in cut.maker}))
+        shapes = {name: x.shape for name, x in run.inputs.items()}
+        return Probe(shapes, layers, outputs, None if run.loss is None else run.loss.item())
 
 
 @dataclass
@@ -121,45 +102,19 @@ class _Step:
     z: Node | None = None  # the pre-activation, if it ends in an activation
 
 
-class _Tape(Tape):
-    def assigning(self, tensor: Tensor, value: Tensor) -> None:
-        """A parameter that `forward` clips or rescales is still that parameter, and no layer."""
+class _Cut:
+    """A run, cut into steps."""
 
-
-class _Run:
-    """A model's program on one batch, cut into steps, with the tensors that its nodes stood for."""
-
-    def __init__(self, model: Module, batch: Inputs) -> None:
-        arrays = list(batch.arrays().values())
-        named = {p: name for name, p in model.named_parameters() if p.dtype.kind == "f"}
-        for leaf in (*arrays, *named):  # so that frozen layers have gradients too
-            leaf.requires_grad = leaf.dtype.kind == "f"
-        self.tape = tape = _Tape()
-        self.leaves = {x: tape.node(x) for x in (*arrays, *named)}
-        self.inputs = [self.leaves[x] for x in arrays]
-        self.parameters = {self.leaves[p]: name for p, name in named.items()}
-        self.program = tape.record(lambda: batch.feed(model))
-        self.tensors = {
-            node: x for x, node in [*reversed(tape.current.items()), *self.leaves.items()]
-        }
-        self.order = {node: i for i, node in enumerate(self.program.nodes)}
-        self.steps = list(self._steps(model))
+    def __init__(self, run: Run) -> None:
+        self.run, self.parameters, self.tensors = run, run.parameters, run.tensors
+        self.order = {node: i for i, node in enumerate(run.program.nodes)}
+        self.steps = list(self._steps(run.model))
         for step in self.steps:
             step.z = self._preactivation(step)
-        self.gradients: dict[Node, Array] = {}
+        ends = [x for step in self.steps for x in (*step.outputs, step.z) if x]
+        self.gradients = run.gradients([*run.parameters, *ends])
         # The step that made each node, of those measured so far.
-        self.maker = {x: i for i, x in enumerate(self.inputs, -len(arrays))}
-
-    def _flowing(self, ends: list[Node]) -> list[Node]:
-        """The ops that lead from the batch, a parameter or a random draw to one of the ends."""
-        leading, moved = set(ends), {*self.inputs, *self.parameters}
-        for node in reversed(self.program.nodes):
-            if node in leading:
-                leading.update(node.inputs)
-        for node in self.program.nodes:
-            if node.op and not (node.op.pure and moved.isdisjoint(node.inputs)):
-                moved.add(node)
-        return [x for x in self.program.nodes if x.op and x in leading and x in moved]
+        self.maker = {x: i for i, x in enumerate(run.inputs.values(), -len(run.inputs))}
 
     def _steps(self, model: Module) -> Iterator[_Step]:
         """The calls that call no other module, and between them the stretches of plain ops.
@@ -169,7 +124,7 @@ class _Run:
         """
         names = {id(module): name for name, module in model.named_modules()}
         calls, callers = [], set()
-        for call in self.tape.calls:
+        for call in self.run.tape.calls:
             module = call.scope.module
             innermost = id(module) in names and call.scope not in callers
             is_one_layer = sum(p.ndim > 1 for p in module.parameters()) < 2
@@ -178,7 +133,7 @@ class _Run:
                 calls.append(call)
                 callers.update(call.scope.calls())
         ends = [x for call in calls for x in call.inputs + call.outputs]
-        pending = self._flowing(ends + self.program.outputs)[::-1]
+        pending = self.run.flowing(ends + self.run.program.outputs)[::-1]
         for scope, inputs, outputs, end in calls:
             inside, before = list[Node](), list[Node]()
             while pending and self.order[pending[-1]] < end:
@@ -229,18 +184,12 @@ class _Run:
                 z = only
         return z if out.requires_grad else None
 
-    def differentiate(self, loss: Tensor) -> None:
-        ends = [x for step in self.steps for x in (*step.outputs, step.z)]
-        wanted = [x for x in (*self.parameters, *ends) if x and self.tensors[x].requires_grad]
-        found = pull_back(loss, [self.tensors[x] for x in wanted])
-        self.gradients = dict(zip(wanted, map(array_of, found), strict=True))
-
     def measure(self, index: int, step: _Step) -> Layer:
         used = dict.fromkeys([*step.inputs, *(x for node in step.nodes for x in node.inputs)])
         held = (
             []
             if step.module is None
-            else [self.leaves[p] for p in step.module.parameters() if p in self.leaves]
+            else [self.run.leaves[p] for p in step.module.parameters() if p in self.run.leaves]
         )
         own = [p for p in dict.fromkeys([*held, *used]) if p in self.parameters]
         matrices, found, z = [p for p in own if p.ndim > 1], self.gradients, step.z
@@ -265,7 +214,7 @@ class _Run:
             return layer
         out = self.tensors[step.outputs[0]]
         slope = pull_back(out, [self.tensors[z]], np.ones(out.shape))[0].numpy()
-        axes = max((x.ndim for x in self.inputs), default=0)
+        axes = max((x.ndim for x in self.run.inputs.values()), default=0)
         value = array_of(out)
         if (channels := _channel_axis(z)) is not None:
             value, slope = (np.moveaxis(x, channels, -1) for x in (value, slope))

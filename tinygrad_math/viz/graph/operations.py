@@ -13,7 +13,7 @@ from ...autodiff.internal import Scope, Tensor, grad_array
 from ...autodiff.ops.products import linear
 from ...nn import Activation, Module
 from ...nn.module import children_of
-from ...nn.probe import norm
+from ...nn.run import norm
 from ..labels import (
     ALARMS,
     alarm,

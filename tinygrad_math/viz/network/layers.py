@@ -14,7 +14,8 @@ from ...autodiff.internal import Shape, TensorLike
 from ...nn import Activation, Module, Sequential
 from ...nn.inputs import InputsLike
 from ...nn.module import children_of, members
-from ...nn.probe import FLAT, Layer, norm, probe
+from ...nn.probe import FLAT, Layer, probe
+from ...nn.run import norm
 from ...nn.structure import in_sequence, looks_like
 from ..labels import (
     ALARMS,

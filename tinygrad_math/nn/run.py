@@ -1,0 +1,94 @@
+"""One run of a model on one batch: its program, and the values and gradients behind the nodes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..autodiff import Tensor, ops
+from ..autodiff.internal import Array, TensorLike, array_of, as_tensor, pull_back, using
+from ..autodiff.program import Node, Tape
+from .inputs import Inputs, InputsLike, inputs_of, shape_of
+from .module import Module
+from .structure import undisturbed
+
+
+def norm(*arrays: Array) -> float:
+    """The Euclidean norm of all the elements. It neither overflows nor underflows."""
+    return float(ops.norm(np.concatenate(arrays, axis=None, dtype=np.float64)))
+
+
+class _Tape(Tape):
+    def assigning(self, tensor: Tensor, value: Tensor) -> None:
+        """A parameter that `forward` clips or rescales is still that parameter, and no layer."""
+
+
+class Run:
+    """A model's program on one batch, with the tensors that its nodes stood for."""
+
+    def __init__(self, model: Module, batch: Inputs) -> None:
+        arrays = batch.arrays()
+        named = {p: name for name, p in model.named_parameters() if p.dtype.kind == "f"}
+        for leaf in (*arrays.values(), *named):  # so that frozen layers have gradients too
+            leaf.requires_grad = leaf.dtype.kind == "f"
+        self.model, self.tape = model, _Tape()
+        self.leaves = {x: self.tape.node(x) for x in (*arrays.values(), *named)}
+        self.inputs = {name: self.leaves[x] for name, x in arrays.items()}
+        self.parameters = {self.leaves[p]: name for p, name in named.items()}
+        self.program = self.tape.record(lambda: batch.feed(model))
+        self.tensors = {
+            node: x for x, node in [*reversed(self.tape.current.items()), *self.leaves.items()]
+        }
+        self.loss: Tensor | None = None
+
+    def gradients(self, nodes: Iterable[Node]) -> dict[Node, Array]:
+        """The loss's gradient at each of the nodes that has one. With no loss there is none."""
+        if self.loss is None:
+            return {}
+        wanted = [x for x in nodes if self.tensors[x].requires_grad]
+        found = pull_back(self.loss, [self.tensors[x] for x in wanted])
+        return dict(zip(wanted, map(array_of, found), strict=True))
+
+    def flowing(self, ends: list[Node]) -> list[Node]:
+        """The ops that lead from the batch, a parameter or a random draw to one of the ends."""
+        leading, moved = set(ends), {*self.inputs.values(), *self.parameters}
+        for node in reversed(self.program.nodes):
+            if node in leading:
+                leading.update(node.inputs)
+        for node in self.program.nodes:
+            if node.op and not (node.op.pure and moved.isdisjoint(node.inputs)):
+                moved.add(node)
+        return [x for x in self.program.nodes if x.op and x in leading and x in moved]
+
+
+@contextlib.contextmanager
+def running(
+    model: Module,
+    x: InputsLike,
+    y: TensorLike | None = None,
+    loss: Callable[..., Any] | None = None,
+) -> Iterator[Run]:
+    """Run the model, in its present mode, and `loss(output, y)` or `loss(output)` if given.
+
+    Read the run inside the block. After it, the model is as it was before.
+    """
+    if not isinstance(model, Module):
+        raise TypeError(f"The model must be an nn.Module, not a {type(model).__name__}.")
+    if y is not None and loss is None:
+        raise ValueError("y is of use only to a loss. Pass one too, such as loss=F.mse_loss.")
+    with undisturbed(model), using(grad=True), np.errstate(all="ignore"):
+        rows = next(iter(shape_of(y) or ()), None)
+        batch = inputs_of(model, x, rows).map(lambda x: Tensor(as_tensor(x).numpy()))
+        for name, array in batch.arrays().items():
+            if not array.size:
+                raise ValueError(
+                    f"{name} has shape {array.shape}, so there is no sample to measure."
+                )
+        run = Run(model, batch)
+        if loss is not None:
+            output = run.tape.result
+            run.loss = as_tensor(loss(output) if y is None else loss(output, y))
+        yield run
