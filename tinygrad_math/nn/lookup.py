@@ -31,7 +31,7 @@ def _positions(name: str, x: Tensor, limit: str, size: int) -> Tensor:
     """x in int64, if it holds only whole numbers from 0 to size − 1."""
     if x.dtype == bool:
         raise TypeError(f"{name} takes integer indices, not booleans. Use astype(int) for 0 and 1.")
-    valid = (x >= 0) & (x < size)
+    valid, given = (x >= 0) & (x < size), x
     if x.dtype.kind == "f":
         if size > 2 ** (np.finfo(x.dtype).nmant + 1):
             raise TypeError(f"{name}: {x.dtype} cannot tell {size} indices apart. Pass integers.")
@@ -39,7 +39,9 @@ def _positions(name: str, x: Tensor, limit: str, size: int) -> Tensor:
         valid = valid & (floor(x) == x)
     require(valid, _bad_index, x, valid, name=name, limit=limit, stop=size, error=BadIndex)
     # An ONNX file has no checks, and its Gather wraps −1. But it refuses an index past the end.
-    return piecewise(valid, x, size).astype(np.int64, copy=False)
+    positions = piecewise(valid, x, size).astype(np.int64, copy=False)
+    positions.name = given.name
+    return positions
 
 
 def padding_row(name: str, padding_idx: Any, size: int) -> int | None:

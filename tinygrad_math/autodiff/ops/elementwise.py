@@ -339,13 +339,17 @@ def snapshot(x: Tensor) -> Tensor:
 
 
 def astype(x: TensorLike, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
-    """`x` in another dtype. Only floats keep a gradient.
+    """`x` in another dtype. Only floats keep a gradient. With no graph, it keeps x's name.
 
     With copy=False, a leaf that has the dtype already is returned itself.
     """
     tensor, wanted = as_tensor(x), np.dtype(dtype)
     if tensor._value.dtype == wanted and not tensor._weak:
-        return snapshot(tensor) if copy and tensor is x else tensor
-    if wanted.kind not in "biuf":
+        result = snapshot(tensor) if copy and tensor is x else tensor
+    elif wanted.kind not in "biuf":
         raise TypeError(f"A tensor holds real numbers or booleans, not {wanted.name}.")
-    return cast(tensor if wanted.kind == "f" else detach(tensor), dtype=wanted)
+    else:
+        result = cast(tensor if wanted.kind == "f" else detach(tensor), dtype=wanted)
+    if result.op is None:  # else its graph leads back to the name
+        result.name = tensor.name
+    return result
