@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from runpy import run_path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -61,6 +62,50 @@ class Residual(nn.Module):
         return self.head(h + self.block(self.norm(h)))
 
 
+def lenet():
+    return nn.Sequential(
+        *(nn.Conv2d(1, 6, 5, padding=2), nn.Tanh(), nn.AvgPool2d(2)),
+        *(nn.Conv2d(6, 16, 5), nn.Tanh(), nn.AvgPool2d(2), nn.Flatten()),
+        *(nn.Linear(400, 120), nn.Tanh(), nn.Linear(120, 84), nn.Tanh(), nn.Linear(84, 10)),
+    )
+
+
+class Sentiment(nn.Module):
+    def __init__(self):
+        self.embed = nn.Embedding(5000, 64)
+        self.lstm = nn.LSTM(64, 128, num_layers=2, batch_first=True)
+        self.head = nn.Linear(128, 2)
+
+    def forward(self, words):
+        states, _ = self.lstm(self.embed(words))
+        return self.head(states[:, -1])
+
+
+class Answerer(nn.Module):
+    def __init__(self):
+        self.see = nn.Sequential(nn.Conv2d(3, 16, 3, 2), nn.ReLU(), nn.AdaptiveAvgPool2d(1))
+        self.embed, self.read = nn.Embedding(1000, 32), nn.GRU(32, 48, batch_first=True)
+        self.head = nn.MLP([16 + 48, 32, 10])
+
+    def forward(self, image, question):
+        seen, (_, heard) = self.see(image).reshape(len(image), -1), self.read(self.embed(question))
+        return self.head(tm.concatenate([seen, heard[0]], axis=1))
+
+
+def architectures(quick):
+    """Each model's name, the model, and its batch with any loss. None needs trained weights."""
+    here = Path(__file__).parent
+    resnet, gpt, vae = (run_path(str(here / f"{x}.py")) for x in ("resnet18", "distilgpt2", "vae"))
+    digits = np.random.default_rng(0).random((16, 1, 28, 28), np.float32)
+    yield "lenet", lenet(), {"x": digits}
+    yield "lstm", Sentiment(), {"x": np.zeros((16, 40), int)}
+    yield "two-inputs", Answerer(), {"x": (np.zeros((16, 3, 32, 32)), np.zeros((16, 12), int))}
+    yield "vae", vae["VAE"](), {"x": digits, "y": digits, "loss": vae["negative_elbo"]}
+    width = 4 if quick else 64
+    yield "resnet18", resnet["ResNet18"](width).eval(), {"x": np.zeros((1, 3, 224, 224))}
+    yield "distilgpt2", gpt["GPT2"](width=12 * width), {"x": np.arange(10)}
+
+
 def graphs(quick):
     """Each Graphviz picture, as its name, the thing to draw and the options."""
     yield "chain-rule", one_neuron(), {}
@@ -97,6 +142,9 @@ def graphs(quick):
 
     noisy = nn.Sequential(nn.Linear(3, 2), nn.Dropout(0.2))
     yield "program", tm.record(noisy, tm.Tensor(np.ones((8, 3), np.float32), name="x")), {}
+
+    for name, model, options in architectures(quick):
+        yield name, model, {"view": "architecture", **options}
 
 
 def train(model, x, y, lr, epochs, **options):

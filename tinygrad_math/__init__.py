@@ -41,6 +41,7 @@ _hinting.hint_modules(__name__, nn=nn, F=nn.functional, init=nn.init, optim=opti
 
 if TYPE_CHECKING:
     from . import analysis as analysis
+    from .analysis.summary import summary as summary
     from .compiler import *
     from .interop import *
     from .training import *
@@ -52,6 +53,7 @@ else:
         **dict.fromkeys(["History", "fit", "load", "save"], "training"),
         **dict.fromkeys(["draw", "draw_backward", "plot"], "viz"),
         "export_onnx": "interop",
+        "summary": "analysis.summary",
     }
     __all__ = sorted([*autodiff.__all__, *_LAZY, "analysis", "linalg", "nn", "optim", "special"])
     __all__.remove("round")  # with "random", it is kept from `import *`, to leave Python's own

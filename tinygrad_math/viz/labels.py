@@ -5,10 +5,10 @@ from __future__ import annotations
 import html
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from ..autodiff.internal import Shape
-from .style import INK, MUTED, ORANGE, PURPLE, VERMILION, tint
+from .style import INK, LINE, MUTED, ORANGE, PURPLE, VERMILION, tint
 
 VANISHING = 1e-6
 EXPLODING = 1e3
@@ -57,6 +57,22 @@ def table(rows: Iterable[str], **attributes: object) -> str:
 
 def _attributes(attributes: dict[str, object]) -> str:
     return "".join(f' {key.upper()}="{value}"' for key, value in attributes.items())
+
+
+def bar(share: float, width: int, colour: str) -> str:
+    """A bar that is filled to that share."""
+    filled = math.ceil(width * share)
+    parts = [(filled, colour), (width - filled, tint(LINE, 0.2))]
+    pieces = "".join(cell(width=w, height=9, bgcolor=c, fixedsize="true") for w, c in parts if w)
+    return table([pieces], width=width, height=9, fixedsize="true")
+
+
+def log_scale(sizes: Sequence[float | None]) -> Callable[[float], float]:
+    """The length of a gradient's bar. The scale spans at least four powers of ten."""
+    powers = [math.log10(size) for size in sizes if size and math.isfinite(size)] or [0]
+    top = max(powers)
+    span = max(4, 1.05 * (top - min(powers)))
+    return lambda size: 1 + (math.log10(size) - top) / span if 0 < size < math.inf else size != 0
 
 
 def caption(lines: Iterable[str]) -> str:

@@ -26,6 +26,9 @@ def tint(colour: str, strength: float) -> str:
 GRADIENT = "#B34700"
 """Vermilion, dark enough for small text. It is the colour of derivatives and of nothing else."""
 
+SHARED = "#8E3A6B"
+"""Purple, dark enough for small text. It marks weights that are used in several places."""
+
 PARAMETER = tint(SKY, 0.42)
 INPUT = tint(LINE, 0.36)
 OUTPUT = tint(YELLOW, 0.62)

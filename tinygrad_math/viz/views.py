@@ -14,9 +14,12 @@ from ..autodiff.internal import Tensor, TensorLike, using
 from ..autodiff.program import Program
 from ..nn import Module, NeuronGraph, Perceptron
 from ..nn.inputs import InputsLike
+from ..nn.parts import check_depth, dissect
+from ..nn.repeats import folded
 from ..nn.structure import undisturbed
 from .graph.operations import draw_operations
 from .graph.scene import check_options, survey, survey_program
+from .network.architecture import draw_architecture
 from .network.layers import draw_layers
 from .network.neurons import draw_neurons
 from .network.units import read
@@ -28,7 +31,7 @@ _VIEWS = {
     Program: ("operations",),
     Perceptron: ("neurons",),
     NeuronGraph: ("neurons", "layers"),
-    Module: ("layers", "neurons"),
+    Module: ("layers", "architecture", "neurons"),
 }
 
 
@@ -43,23 +46,26 @@ def draw(
     gradients: bool | None = None,
     max_nodes: int | None = None,
     direction: str | None = None,
+    depth: int | None = None,
 ) -> graphviz.Digraph:
     """Draw a tensor's computation, a recorded program or a network, and change nothing.
 
     The picture shows itself in a notebook. A `path` that ends in .svg, .png, .pdf or .dot gets it
     as a file.
 
-    view: a tensor or a program has the "operations" view. A module has "layers" and "neurons",
-        and the latter is the default for a NeuronGraph or a Perceptron.
-    x: one sample, for the neurons' states, or a batch, for the layers' shapes and activity.
+    view: a tensor or a program has the "operations" view. A module has "layers",
+        "architecture" and "neurons", which is the default for a NeuronGraph or a Perceptron.
+    x: one sample, for the neurons' states, or a batch, for shapes, flow and activity.
         A model of several inputs takes a tuple or dict of them.
     y, loss: gradients are those of `loss(model(x), y)`. Without a loss they are read from `.grad`.
     gradients: whether to show them. The neurons view does so only if asked, or given a loss.
     max_nodes: the most boxes, neurons or rows to draw. The rest are folded away, and counted.
     direction: "LR" or "TB", for the operations view. By default it suits the graph's shape.
+    depth: the levels of modules that the architecture view shows. By default it fits a slide.
     """
     view = _view(thing, view)
     check_options(max_nodes, direction)
+    check_depth(depth)
     if path is not None and Path(path).suffix[1:].lower() not in FORMATS:
         raise ValueError(
             f"Cannot tell a format from {str(path)!r}. End the name in .svg, .png, .pdf or .dot; "
@@ -67,6 +73,13 @@ def draw(
         )
     if direction is not None and view != "operations":
         raise ValueError(f"direction= belongs to the operations view, not to the {view} view.")
+    if depth is not None and view != "architecture":
+        raise ValueError(f'depth= belongs to view="architecture", not to the {view} view.')
+    if x is None and view == "architecture":
+        raise ValueError(
+            "The architecture view follows the data through the model. Pass a batch as x=: one "
+            "sample will do, and its values may be zeros."
+        )
     if view == "operations" and any(given is not None for given in (x, y, loss)):
         kind = "tensor" if isinstance(thing, Tensor) else "program"
         raise ValueError(f"A {kind} is already computed: x=, y= and loss= are for drawing a model.")
@@ -81,6 +94,9 @@ def draw(
             picture = draw_operations(survey_program(thing, max_nodes), direction)
         elif isinstance(thing, Module) and view == "layers":
             picture = draw_layers(thing, x, y, loss, gradients, max_nodes)
+        elif isinstance(thing, Module) and view == "architecture":
+            anatomy = dissect(thing, x, y, loss) if gradients else dissect(thing, x)
+            picture = draw_architecture(folded(anatomy), depth, max_nodes)
         else:
             picture = draw_neurons(read(thing, x, y, loss, gradients), max_nodes)
     if path is not None:

@@ -39,3 +39,25 @@ def spline(curve: Array, head: float, pen: float = 1) -> str:
     end = tip - head * way
     points = " ".join(map(position, [*start, end]))
     return f"e,{position(tip)} {points}" if head else points
+
+
+def polyline(points: list[Point]) -> str:
+    """An edge's `pos`: straight lines with round corners, ending in an arrowhead."""
+    corners = points[:1]
+    for point in points[1:]:
+        if abs(point - corners[-1]) > 0.6:
+            turn = len(corners) < 2 or abs(_way(*corners[-2:]) - _way(corners[-1], point)) > 0.1
+            corners[len(corners) - (not turn) :] = [point]
+    tip = corners[-1] - 1.2 * _way(*corners[-2:])
+    corners[-1] = tip - 6.5 * _way(*corners[-2:])
+    curve = corners[:1]
+    for before, corner, after in zip(corners, corners[1:], corners[2:], strict=False):
+        radius = min(5, abs(corner - before) / 2, abs(after - corner) / 2)
+        start, end = corner + radius * _way(corner, before), corner + radius * _way(corner, after)
+        curve += [curve[-1], start, start, corner, corner, end]
+    curve += [curve[-1], corners[-1], corners[-1]]
+    return f"e,{position(tip)} {' '.join(map(position, curve))}"
+
+
+def _way(start: Point, end: Point) -> Point:
+    return (end - start) / (abs(end - start) or 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from ...autodiff.internal import Shape, TensorLike
 from ...nn import Activation, Module, Sequential
 from ...nn.inputs import InputsLike
 from ...nn.module import children_of, members
+from ...nn.parts import given_names
 from ...nn.probe import FLAT, Layer, probe
 from ...nn.run import norm
 from ...nn.structure import in_sequence, looks_like
@@ -21,10 +22,12 @@ from ..labels import (
     ALARMS,
     alarm,
     alarm_key,
+    bar,
     cell,
     counted,
     dimensions,
     extent,
+    log_scale,
     number,
     shown,
     table,
@@ -69,11 +72,13 @@ def draw_layers(
     layers = _paired(run.layers, run.outputs) if run else _paired(list(_listed(model)), ())
     stored = gradients and loss is None
     sizes = [_stored(layer) if stored else layer.weight_gradient for layer in layers]
-    bar = _log_scale([*sizes, *(layer.gradient for layer in layers)])
+    scale = log_scale([*sizes, *(layer.gradient for layer in layers)])
 
-    rows = [_row(layer, size, bar) for layer, size in zip(layers, sizes, strict=True)]
+    rows = [_row(layer, size, scale) for layer, size in zip(layers, sizes, strict=True)]
     links = {(source, i) for i, layer in enumerate(layers) for source in layer.sources}
-    starts = [_input_row(name, shape) for name, shape in run.inputs.items()] if run else []
+    shapes = run.inputs if run else {}
+    names = given_names(model, x, list(shapes)) if shapes else {}
+    starts = [_input_row(names.get(key, key), shape) for key, shape in shapes.items()]
     rows = [*starts, *rows]
     links = {(a + len(starts), b + len(starts)) for a, b in links}
     total = sum(p.size for p in model.parameters())
@@ -149,15 +154,7 @@ def _stored(layer: Layer) -> float | None:
     return norm(*arrays) if arrays else None
 
 
-def _log_scale(sizes: Sequence[float | None]) -> Callable[[float], float]:
-    """The length of a gradient's bar. The scale spans at least four powers of ten."""
-    powers = [math.log10(size) for size in sizes if size and math.isfinite(size)] or [0]
-    top = max(powers)
-    span = max(4, 1.05 * (top - min(powers)))
-    return lambda size: 1 + (math.log10(size) - top) / span if 0 < size < math.inf else size != 0
-
-
-def _row(layer: Layer, weights: float | None, bar: Callable[[float], float]) -> _Row:
+def _row(layer: Layer, weights: float | None, scale: Callable[[float], float]) -> _Row:
     entries = {"name": _Entry(layer.name, MUTED), "layer": _Entry(layer.kind)}
     if layer.activation and layer.parameters:
         entries["activation"] = _Entry(layer.activation)
@@ -171,7 +168,7 @@ def _row(layer: Layer, weights: float | None, bar: Callable[[float], float]) -> 
     for column, size in (("‖∂L/∂z‖", signal), ("‖∂L/∂W‖", weights)):
         if size is not None:
             fill = tint(VERMILION, 0.8)
-            entries[column] = _Entry(number(size), GRADIENT, bar(size), fill, alarm(size))
+            entries[column] = _Entry(number(size), GRADIENT, scale(size), fill, alarm(size))
     for column, share in (("dead", layer.dead), ("saturated", layer.saturated)):
         if share is not None:
             words = "< 1%" if 0 < share < 0.01 else "> 99%" if 0.99 < share < 1 else f"{share:.0%}"
@@ -214,9 +211,9 @@ def _paint(rows: list[_Row], links: list[tuple[int, int]], lines: list[str]) -> 
     for column in _COLUMNS:
         entries = [row.entries[column] for row in rows if column in row.entries]
         if any(entry.words for entry in entries):
-            bar = _BAR + 12 if any(entry.share is not None for entry in entries) else 0
+            room = _BAR + 12 if any(entry.share is not None for entry in entries) else 0
             size = 13.5 if column in ("layer", "warning") else 11.5
-            longest = max(extent(entry.words, size)[0] for entry in entries) + bar
+            longest = max(extent(entry.words, size)[0] for entry in entries) + room
             widths[column] = round(max(longest, extent(column, 11)[0])) + 16
     picture = canvas(lines)
     titles = [
@@ -263,9 +260,5 @@ def _cell(row: _Row, column: str, width: int, height: int) -> str:
         return cell(
             content, width=width, height=height, bgcolor=colour, align=_side(column), cellpadding=4
         )
-    filled = math.ceil(_BAR * entry.share)
-    parts = [(filled, entry.fill), (_BAR - filled, tint(LINE, 0.2))]
-    pieces = "".join(cell(width=w, height=9, bgcolor=c, fixedsize="true") for w, c in parts if w)
-    bar = table([pieces], width=_BAR, height=9, fixedsize="true")
     words = cell(content, width=width - _BAR - 4, align="right", cellpadding=4)
-    return words + cell(bar, width=_BAR + 4, align="left")
+    return words + cell(bar(entry.share, _BAR, entry.fill), width=_BAR + 4, align="left")
