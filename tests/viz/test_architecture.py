@@ -171,10 +171,14 @@ def test_a_reader_of_one_copy_says_which(look):
     def states(self, x):
         return list(itertools.accumulate(self.h, lambda h, layer: layer(h), initial=x))
 
-    body = model_of(states, h=[Block() for _ in range(4)])
-    model = model_of(lambda self, x: self.head(self.body(x)[2]), body=body, **linears("head"))
-    seen = look(model, depth=2)
-    assert ("h.0–1", "head") in arrows(seen) or "reads copy 2 of 4" in seen.node("head").words
+    def forward(self, x):
+        _, first, second, third = self.body(x)
+        return self.a(first), self.b(second), self.c(third)
+
+    body = model_of(states, h=[Block() for _ in range(3)])
+    seen = look(model_of(forward, body=body, **linears("a", "b", "c")), depth=2)
+    notes = [[word for word in seen.node(name).words if "copy" in word] for name in "abc"]
+    assert notes == [["reads copy 1 of 3"], ["reads copy 2 of 3"], []]
 
 
 def test_heads_side_by_side_are_not_called_a_chain(look):
@@ -227,9 +231,9 @@ def test_shared_weights_are_marked_and_counted_once(look):
 
 def test_a_model_with_no_modules_is_drawn_by_its_functions(look):
     weights = {name: nn.Parameter(np.ones((4, 4))) for name in "uv"}
-    seen = look(model_of(lambda self, x: F.gelu(x @ self.u) @ self.v, **weights))
+    seen = look(model_of(lambda self, x: F.gelu(np.exp(x @ self.u)) @ self.v, **weights))
     assert arrows(seen) == {("x", "u"), ("u", "v"), ("v", "output")}
-    assert seen.node("u").words[0] == "matmul, gelu"
+    assert seen.node("u").words[0] == "matmul, exp, gelu"
 
 
 def test_two_hundred_layers_fit(look):

@@ -24,6 +24,8 @@ from ..autodiff.mode import user_line
 from .layers import Sequential
 from .module import Module, Parameter, members
 
+_RELAYS = ("keywords.py", "dispatch.py")  # they only pass a call on to the function that was meant
+
 
 def name_of(module: Module) -> str:
     """The name of an activation's function, or else of the module's class."""
@@ -81,7 +83,7 @@ class Callers(Observer):
             function = frame.f_code.co_qualname.partition(".<locals>")[0].rpartition(".")[2]
             if function in ("__getitem__", "__iter__"):
                 name = "index"
-            elif function[0] not in "_<" and not frame.f_code.co_filename.endswith("keywords.py"):
+            elif function[0] not in "_<" and not frame.f_code.co_filename.endswith(_RELAYS):
                 name = function
         self.count += frame is not self.frame
         self.frame, self.of[out] = frame, (name, self.count)

@@ -7,7 +7,7 @@ import math
 from ...nn.parts import Anatomy, Part, walk
 from ..labels import VANISHING, counted, extent, log_scale, number, shown
 from ..render import Picture
-from ..style import BLUE, INPUT, LINE, MUTED, OUTPUT, PALE, PARAMETER, SKY, tint
+from ..style import BLUE, INPUT, LINE, MUTED, OUTPUT, PALE, SKY, tint
 from ..wording import gaps_of
 from .boxes import Box, Link, diagram
 from .canvas import Point, canvas, polyline, position
@@ -205,5 +205,5 @@ def _fill(box: Box) -> str:
     if box.is_end:
         return INPUT if box.parts[0].kind == "input" else OUTPUT
     if box.children:
-        return tint(SKY, 0.16)
-    return "white" if box.hides else PARAMETER if any(x.weights for x in box.parts) else PALE
+        return tint(SKY, 0.12)
+    return "white" if box.hides else tint(SKY, 0.3) if any(x.weights for x in box.parts) else PALE
