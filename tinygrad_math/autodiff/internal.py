@@ -40,6 +40,7 @@ from .mode import (
     observing,
     setting,
     user_frame,
+    user_line,
     using,
 )
 from .ops.effects import check, drawing_from, generator, require, uniform
@@ -105,6 +106,23 @@ def without_graph(array: Any, needed_one: bool) -> Tensor:
 def scope_of(x: Any) -> Scope | None:
     """The module call that made an inner node, of a tensor's graph or of a program."""
     return None if x.op is None else x._scope if isinstance(x, Tensor) else x.scope
+
+
+def line_of(x: Tensor) -> str | None:
+    """The user's line that made it, as `file:number`, if an observer noted that."""
+    return getattr(x, "_line", None)
+
+
+def set_line(x: Tensor, line: str) -> None:
+    x._line = line
+
+
+def relinked(node: Tensor, inputs: Iterable[Tensor]) -> Tensor:
+    """A twin of an inner node on other inputs, which have the same values. No op runs."""
+    twin = wrap(node._value)
+    twin.op, twin.inputs, twin.args, twin.name = node.op, tuple(inputs), node.args, node.name
+    twin._needs_grad, twin._scope, twin._line = node._needs_grad, node._scope, line_of(node) or ""
+    return twin
 
 
 def set_aside(x: Tensor) -> Callable[[], None]:
