@@ -11,8 +11,7 @@ import numpy as np
 
 from ...autodiff.internal import Scope, Tensor, grad_array
 from ...autodiff.ops.products import linear
-from ...nn import Activation, Module
-from ...nn.module import children_of
+from ...nn import Activation
 from ...nn.run import norm
 from ..labels import (
     ALARMS,
@@ -131,7 +130,7 @@ def _add_grouped(
             label = _fold_label(scene, box) if isinstance(box, Fold) else _label(scene, box)
             graph.node(ids[box], f"<{label}>", id=ids[box], tooltip=" ")
     for call, members in groups.items():
-        path, kind = _frame_name(scene, call), type(call.module).__name__
+        path, kind = scene.name_of_call(call), type(call.module).__name__
         words = [text(path, INK, 11, bold=True)] if path else []
         frame = graphviz.Digraph(f"cluster_{depth}_{ids[next(iter(members))]}")
         frame.attr(
@@ -145,18 +144,10 @@ def _add_grouped(
         graph.subgraph(frame)
 
 
-def _frame_name(scene: Scene, call: Scope) -> str | None:
-    """What the calling module calls it, since one that is shared has a name in each place."""
-    caller = call.parent.module if call.parent else None
-    children = children_of(caller) if isinstance(caller, Module) else {}
-    names = [path for path, child in children.items() if child is call.module]
-    return " / ".join(names) or scene.names.get(id(call.module))
-
-
 def _label(scene: Scene, x: Vertex) -> str:
     value = value_of(x)
     if scene.is_constant(x):
-        row = cell(text(_element(value[()])), width=24)
+        row = cell(text(element(value[()])), width=24)
         return table([row], border=1, color=LINE, bgcolor=INPUT, cellpadding=3, style="rounded")
     name = scene.names.get(id(x)) or scene.aliases.get(x)
     if x.op:
@@ -199,19 +190,19 @@ def _banner(words: str, kind: str) -> str:
     return cell(text(words, size=11, bold=True), colspan=2, bgcolor=ALARMS[kind])
 
 
-def _element(value: Any) -> str:
+def element(value: Any) -> str:
     return number(float(value)) if value.dtype.kind == "f" else str(value).replace("-", "−")
 
 
 def summary(value: Any) -> str:
     """One number, or the range of an array's."""
     if value.size < 2:
-        return _element(value.reshape(())[()]) if value.size else "empty"
+        return element(value.reshape(())[()]) if value.size else "empty"
     if value.dtype.kind == "b":
         return f"{value.sum():,} of {value.size:,} true"
     if nans := np.isnan(value).sum():
         return f"{nans:,} of {value.size:,} NaN"
-    low, high = _element(value.min()), _element(value.max())
+    low, high = element(value.min()), element(value.max())
     return f"all {low}" if value.min() == value.max() else f"{low} … {high}"
 
 
@@ -219,7 +210,7 @@ def _values(value: Any, colour: str) -> str:
     """A small array in full; a larger one by its range and its norm."""
     grid = np.atleast_2d(value)
     if value.size > 1 and grid.ndim == 2 and grid.shape[0] <= 4 and grid.shape[1] <= 3:
-        lines = [[_element(v) for v in row] for row in grid]
+        lines = [[element(v) for v in row] for row in grid]
     else:
         sized = value.size > 1 and value.dtype.kind == "f" and colour != INK
         lines = [[summary(value)], *([[f"norm {number(norm(value))}"]] if sized else [])]

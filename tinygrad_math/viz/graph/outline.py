@@ -97,6 +97,16 @@ def outline(
     return drawn
 
 
+def generous_outline(inner: list[Vertex], sizes: Mapping[Vertex, float], ops: int) -> Outline:
+    """For a page that lays itself out: so many ops, from both ends, and named ones between."""
+    nodes = {*inner, *(x for node in inner for x in node.inputs)}
+    if len(inner) <= ops and len(nodes) <= 4 * ops:
+        return _folded(inner, nodes)
+    named = [node for node in inner[ops // 2 : -ops // 2] if node.name]
+    wanted = [*_trouble(inner, sizes), *named[:: 1 + len(named) // 100]]
+    return _folded(inner, _choose(inner, wanted, ops, 4 * ops))
+
+
 def _choose(inner: list[Vertex], trouble: list[Vertex], ops: int, boxes: int) -> set[Vertex]:
     """The nodes to draw: the output, the trouble, and ops from each end in turn, with leaves."""
     root, room = inner[-1], boxes - 1

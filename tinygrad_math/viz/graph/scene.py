@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +21,7 @@ from ...autodiff.internal import (
 )
 from ...autodiff.program import Program
 from ...nn import Module, Parameter
-from ...nn.module import members
+from ...nn.module import children_of, members
 from . import notation
 from .outline import Box, Edge, Fold, Outline, Vertex, outline, peak, value_of
 
@@ -54,9 +55,9 @@ class Scene:
         compared = [x for node in drawn if notation.is_loss(node) for x in node.inputs[1:]]
         self.targets = {x for x in compared if x.ndim and not x.requires_grad}
         self.names: dict[int, str] = {}  # of tensors, nodes and modules, by their id
-        models = {id(call.module): call.module for x in drawn for call in calls_of(x)[:1]}
-        for model in models.values():
-            for path, member in members(model) if isinstance(model, Module) else ():
+        modules = ([c.module for c in calls_of(x) if isinstance(c.module, Module)] for x in drawn)
+        for model in {id(nest[0]): nest[0] for nest in modules if nest}.values():
+            for path, member in members(model):
                 self.names.setdefault(id(member), path)
         for x in drawn:
             if name := x.name or self.names.get(id(self.tensor(x))):
@@ -72,6 +73,13 @@ class Scene:
         """Whether x is a bare number, such as the 2 of 2 * w."""
         special = x.requires_grad or id(x) in self.names or x is self.root
         return not (x.ndim or special or value_of(x) is None)
+
+    def name_of_call(self, call: Scope) -> str | None:
+        """What the calling module calls it, since one that is shared has a name in each place."""
+        caller = call.parent.module if call.parent else None
+        children = children_of(caller) if isinstance(caller, Module) else {}
+        names = [path for path, child in children.items() if child is call.module]
+        return " / ".join(names) or self.names.get(id(call.module))
 
     @property
     def root(self) -> Vertex:
@@ -90,7 +98,14 @@ def check_options(max_nodes: int | None, direction: str | None) -> None:
 
 
 def survey(root: Tensor, gradients: bool, max_nodes: int | None) -> Scene:
-    """Read the graph, and differentiate it on the side."""
+    """The scene of a picture that Graphviz lays out."""
+    return survey_by(root, gradients, lambda inner, sizes: outline([root], inner, sizes, max_nodes))
+
+
+def survey_by(
+    root: Tensor, gradients: bool, fold: Callable[[list[Vertex], dict[Vertex, float]], Outline]
+) -> Scene:
+    """Read the graph, differentiate it on the side, and `fold` its ops by the gradients' sizes."""
     inner, leaves = ancestors(root)
     changed = changed_inputs(inner)
     nodes = [x for x in (*inner, *leaves) if gradients and x.requires_grad and not x.dtype.names]
@@ -98,7 +113,7 @@ def survey(root: Tensor, gradients: bool, max_nodes: int | None) -> Scene:
     found = map(array_of, pull_back(root, nodes)) if exact else map(grad_array, nodes)
     grads: dict[Vertex, Any] = {x: g for x, g in zip(nodes, found, strict=True) if g is not None}
     sizes = {x: peak(g) for x, g in grads.items()}
-    drawn = outline([root], [*inner], sizes, max_nodes)
+    drawn = fold([*inner], sizes)
     slopes = _slopes(drawn, changed) if gradients else {}
     return Scene([root], [*inner], drawn, None, grads, sizes, exact, slopes, changed)
 
