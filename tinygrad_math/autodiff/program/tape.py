@@ -82,10 +82,14 @@ class Tape(Observer):
         result = mapped(self._described, self.result)
         for state in list(self.state.values()):
             self._finish(state)
+        self.copy_names()
+        return Program(self.nodes, arguments, result, list(self.state.values()), self.escapes)
+
+    def copy_names(self) -> None:
+        """Give the nodes the names that their tensors got after they were made."""
         for tensor, node in self.current.items():
             if tensor.name is not None and tensor not in self.state:
                 node.name = tensor.name
-        return Program(self.nodes, arguments, result, list(self.state.values()), self.escapes)
 
     def _copied(self, argument: Any) -> Any:
         """Each input gets a tensor of its own, so that one passed twice can differ later."""

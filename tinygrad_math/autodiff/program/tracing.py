@@ -110,6 +110,7 @@ def _trace(who: str, f: Callable[..., Any], examples: Sequence[Tensor]) -> tuple
         effects.drawing_from(_SPARE_STREAM),
     ):
         leaves, structure = flatten(f(*stand_ins))
+    tape.copy_names()
     weak = [x._weak for x in leaves if isinstance(x, Tensor)]
     leaves = [tape.node(x) if isinstance(x, Tensor) else x for x in leaves]
     draws = [node for node in tape.nodes if node.op is effects.draw]
