@@ -158,12 +158,15 @@ def slope(node: Vertex, i: int, out: str, operands: Sequence[str]) -> str | None
 
 
 def share(node: Vertex, i: int, g: str, operands: Sequence[str]) -> str | None:
-    """The formula of operand i's share of the gradient `g`, for products, totals and reshapes."""
+    """The formula of operand i's share of the gradient `g`, for the usual ops on arrays."""
     key, x = _key(node), node.inputs[i]
     if key == "reshape":
         return f"reshape({g}, {x.shape})"
     if key in ("sum", "mean") and not node.ndim:
         return f"{g} × ones({x.shape})" + (f" / {x.size}" if key == "mean" else "")
+    if key == "mse_loss" and not node.ndim and node.inputs[1 - i].shape == x.shape:
+        each = f" / {x.size}" if node.args["reduction"] == "mean" else ""
+        return f"{g} × 2 · ({operands[i]} − {operands[1 - i]}){each}"
     formulas = _SHARES.get((key, *(x.ndim for x in node.inputs[:2])))
     if key == "linear" and i == 0:  # whatever the batch's axes
         formulas = _SHARES["linear", 2, 2]

@@ -22,7 +22,9 @@ from ...autodiff.internal import (
     user_line,
     using,
 )
+from ...nn import Module
 from ...nn.structure import undisturbed
+from ..style import LINE
 from .explorer.page import page_of
 from .explorer.unrolling import unrolled
 from .outline import generous_outline
@@ -45,8 +47,8 @@ class PagePath(_LocalPath):
             return None
         return (
             f'<div><iframe srcdoc="{html.escape(self.read_text("utf-8"))}" sandbox="allow-scripts" '
-            'title="The backward pass" allow="fullscreen *" '
-            'style="width: 100%; height: 640px; border: 0"></iframe></div>'
+            'title="The backward pass" style="box-sizing: border-box; width: 100%; '
+            f'height: 640px; border: 1px solid {LINE}"></iframe></div>'
         )
 
 
@@ -71,7 +73,7 @@ def draw_backward(
     check_options(max_nodes, direction)
     with undisturbed(None), using(grad=True), ExitStack() as undo:
         with observing(_Witness(undo)):
-            root = _checked(loss() if callable(loss) else loss)
+            root = _checked(loss() if callable(loss) and not isinstance(loss, Module) else loss)
         with np.errstate(all="ignore"):
             root = unrolled(root, MOST)
             scene = survey_by(root, True, lambda inner, sizes: generous_outline(inner, sizes, MOST))

@@ -2,7 +2,7 @@
 
 const main = document.querySelector("main");
 const world = byId("world");
-const camera = { x: 0, y: 0, scale: 1, isManual: false };  // manual once the reader has zoomed
+const camera = { x: 0, y: 0, scale: 1, isManual: false }; // manual once the reader has zoomed
 
 /** The scale at which the graph's text is as large as the page's. */
 const naturalScale = () => parseFloat(getComputedStyle(document.documentElement).fontSize) / 16;
@@ -17,14 +17,22 @@ function look(x, y, scale = camera.scale, glides = false) {
 }
 
 function centre({ x, y, width, height }, scale, glides) {
-  look(main.clientWidth / 2 - scale * (x + width / 2), main.clientHeight / 2 - scale * (y + height / 2), scale, glides);
+  look(
+    main.clientWidth / 2 - scale * (x + width / 2),
+    main.clientHeight / 2 - scale * (y + height / 2),
+    scale,
+    glides,
+  );
 }
 
 /** Move as little as will show each rectangle in turn. The last one wins if not all can be seen. */
 function reveal(rectangles, glides) {
   const shifted = (offset, start, size, room) => {
     const margin = Math.max(0, Math.min(24, (room - camera.scale * size) / 2));
-    return Math.max(margin - camera.scale * start, Math.min(offset, room - margin - camera.scale * (start + size)));
+    return Math.max(
+      margin - camera.scale * start,
+      Math.min(offset, room - margin - camera.scale * (start + size)),
+    );
   };
   let { x, y } = camera;
   for (const rectangle of rectangles) {
@@ -49,23 +57,30 @@ function zoomAt(factor, { clientX, clientY }) {
   zoom(factor, clientX - left, clientY - top);
 }
 
-main.addEventListener("wheel", (event) => {
-  if (window !== top && !event.ctrlKey && !event.metaKey) return;  // the notebook scrolls
-  event.preventDefault();
-  const unit = event.deltaMode ? 30 : 1;
-  if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) pan(-unit * event.deltaX, 0);
-  else zoomAt(Math.exp(-Math.max(-25, Math.min(25, unit * event.deltaY)) / 120), event);
-}, { passive: false });
+main.addEventListener(
+  "wheel",
+  (event) => {
+    if (window !== top && !event.ctrlKey && !event.metaKey) return; // the notebook scrolls
+    event.preventDefault();
+    const unit = event.deltaMode ? 30 : 1;
+    if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) pan(-unit * event.deltaX, 0);
+    else zoomAt(Math.exp(-Math.max(-25, Math.min(25, unit * event.deltaY)) / 120), event);
+  },
+  { passive: false },
+);
 
 // One pointer drags, and two pinch.
 const pointers = new Map();
 const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
 
-main.addEventListener("pointerdown", (event) => event.button || pointers.set(event.pointerId, event));
+main.addEventListener(
+  "pointerdown",
+  (event) => event.button || pointers.set(event.pointerId, event),
+);
 main.addEventListener("pointermove", (event) => {
   const last = pointers.get(event.pointerId);
   if (!last || (!main.hasPointerCapture(event.pointerId) && distance(event, last) < 5)) return;
-  main.setPointerCapture(event.pointerId);  // so that the drag does not end in a click
+  main.setPointerCapture(event.pointerId); // so that the drag does not end in a click
   pointers.set(event.pointerId, event);
   const other = [...pointers.values()].find((pointer) => pointer !== event);
   if (other) zoomAt(distance(event, other) / (distance(last, other) || 1), other);

@@ -1,27 +1,33 @@
 // What the reader can do, the buttons and keys that do it, and the page's first view.
 
 // The least share of its natural size at which the page shows text unasked, in a step and at the start.
-const LEGIBLE = 0.68, OVERVIEW = 0.55;
+const LEGIBLE = 0.68,
+  OVERVIEW = 0.5;
 
-const passOf = (at) => at < SEED ? [0, SEED - 1] : [SEED, steps.length - 1];
+const passOf = (at) => (at < SEED ? [0, SEED - 1] : [SEED, steps.length - 1]);
 const rectangleOf = (item) => drawing.rectangles.get(boxOf(item));
 
 /** Show the whole graph if it can be read so, and else an item with what feeds it. */
 function frame(item, glides) {
-  const whole = drawing.rectangles.get(tree), fitting = scaleToFit(whole);
+  const whole = drawing.rectangles.get(tree),
+    fitting = scaleToFit(whole);
   const least = (state.at === SEED && !state.selected ? OVERVIEW : LEGIBLE) * naturalScale();
   if (!camera.isManual && fitting >= least) return centre(whole, fitting, glides);
   const target = rectangleOf(item);
   if (!camera.isManual) {
     centre(target, 0.85 * naturalScale(), glides);
-    const inside = (offset, size, room) => size < room
-      ? (room - size) / 2 : Math.min(0, Math.max(offset, room - size));
+    const inside = (offset, size, room) =>
+      size < room ? (room - size) / 2 : Math.min(0, Math.max(offset, room - size));
     camera.x = inside(camera.x, camera.scale * whole.width, main.clientWidth);
     camera.y = inside(camera.y, camera.scale * whole.height, main.clientHeight);
   }
-  const isNear = ({ x, y }) => camera.scale * Math.abs(x - target.x) < main.clientWidth * 0.7
-    && camera.scale * Math.abs(y - target.y) < main.clientHeight * 0.7;
-  reveal([...(item.inputs ?? []).map(({ node }) => rectangleOf(node)).filter(isNear), target], glides);
+  const isNear = ({ x, y }) =>
+    camera.scale * Math.abs(x - target.x) < main.clientWidth * 0.7 &&
+    camera.scale * Math.abs(y - target.y) < main.clientHeight * 0.7;
+  reveal(
+    [...(item.inputs ?? []).map(({ node }) => rectangleOf(node)).filter(isNear), target],
+    glides,
+  );
 }
 
 /** Open or close groups by `change`, and keep the item where it was while the rest move. */
@@ -29,10 +35,12 @@ function rearrange(item, change) {
   const before = drawing.rectangles;
   change();
   draw();
-  const anchor = [item, ...nestOf(item).reverse()].find((x) => before.has(x) && drawing.rectangles.has(x));
+  const anchor = [item, ...nestOf(item).reverse()].find(
+    (x) => before.has(x) && drawing.rectangles.has(x),
+  );
   const [was, now] = [before.get(anchor), drawing.rectangles.get(anchor)];
   pan(camera.scale * (was.x - now.x), camera.scale * (was.y - now.y));
-  world.getBoundingClientRect();  // the camera glides on from here
+  world.getBoundingClientRect(); // the camera glides on from here
   paint();
 }
 
@@ -41,13 +49,19 @@ function go(wanted) {
   const { node } = steps[state.at];
   const closed = state.at === SEED ? [] : nestOf(node).filter((group) => !state.opened.has(group));
   showStep();
-  if (closed.length === state.visited.size && closed.every((group) => state.visited.has(group))) paint();
-  else rearrange(node, () => { state.visited = new Set(closed); });
+  if (state.selected && innerWidth <= PHONE) select(null); // the details would push the step off the screen
+  if (closed.length === state.visited.size && closed.every((group) => state.visited.has(group)))
+    paint();
+  else
+    rearrange(node, () => {
+      state.visited = new Set(closed);
+    });
   frame(node, true);
 }
 
 function skipGroup() {
-  const { parent } = steps[state.at].node, [, last] = passOf(state.at);
+  const { parent } = steps[state.at].node,
+    [, last] = passOf(state.at);
   const next = steps.findIndex((step, i) => i > state.at && !parent.nodes.includes(step.node));
   go(parent === tree ? state.at + 1 : next < 0 ? last : Math.min(next, last + 1));
 }
@@ -58,7 +72,8 @@ function select(node) {
   showDetails();
   paint();
   if (node ?? left) frame(node ?? left, true);
-  if (!node && document.activeElement === document.body) drawing.buttons.get(left)?.focus({ preventScroll: true });
+  if (!node && document.activeElement === document.body)
+    drawing.buttons.get(left)?.focus({ preventScroll: true });
 }
 
 function toggle(group) {
@@ -92,14 +107,15 @@ function fit() {
   centre(whole, scaleToFit(whole), true);
 }
 
-/** Open the groups level by level, while the graph fits, or while there is hardly anything to see. */
+/** Open the groups level by level, while the graph fits. A bare one may get smaller for that. */
 function openWhatFits() {
   for (let level = tree.items; (level = level.filter((item) => item.items)).length;) {
     const isBare = boxesIn(tree).filter((box) => box.ops).length <= 4 && level.length === 1;
     level.forEach((group) => state.opened.add(group));
     const count = boxesIn(tree).length;
-    const fits = () => scaleToFit(layOut(sizeOf, isAcross()).rectangles.get(tree)) >= LEGIBLE * naturalScale();
-    if (!(data.maxNodes ? count <= data.maxNodes : isBare || (count < 200 && fits()))) {
+    const least = (isBare ? OVERVIEW : LEGIBLE) * naturalScale();
+    const fits = () => scaleToFit(layOut(sizeOf, isAcross()).rectangles.get(tree)) >= least;
+    if (!(data.maxNodes ? count <= data.maxNodes : count < 200 && fits())) {
       return level.forEach((group) => state.opened.delete(group));
     }
     level = level.flatMap((group) => group.items);
@@ -125,8 +141,15 @@ const actions = {
   "close-all": [() => setOpen([]), "c", "C"],
   "zoom-in": [() => zoom(1.25), "+", "="],
   "zoom-out": [() => zoom(0.8), "-"],
+  explain: [() => byId("keys").togglePopover(), "?"],
   fit: [fit, "0"],
-  find: [() => { byId("search").focus(); byId("search").select(); }, "/"],
+  find: [
+    () => {
+      byId("search").focus();
+      byId("search").select();
+    },
+    "/",
+  ],
 };
 const PANS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
@@ -142,11 +165,13 @@ addEventListener("keydown", (event) => {
 });
 
 byId("slider").oninput = ({ target }) => go(passOf(state.at)[0] + target.valueAsNumber - 1);
-byId("search").oninput = ({ target }) => showMatches(target.value.trim() ? matchesOf(target.value) : null);
+byId("search").oninput = ({ target }) =>
+  showMatches(target.value.trim() ? matchesOf(target.value) : null);
 byId("search").onblur = () => showMatches(null);
-byId("matches").onmousedown = (event) => event.preventDefault();  // the search keeps the focus
+byId("matches").onmousedown = (event) => event.preventDefault(); // the search keeps the focus
 byId("search").onkeydown = (event) => {
-  const { matches, chosen } = finder, listed = Math.min(LISTED, matches.length);
+  const { matches, chosen } = finder,
+    listed = Math.min(LISTED, matches.length);
   const move = { ArrowDown: 1, ArrowUp: listed - 1 }[event.key];
   if (event.key === "Escape") event.target.blur();
   else if (event.key === "Enter" && listed) find(matches[chosen]);
@@ -159,7 +184,10 @@ byId("search").onkeydown = (event) => {
 function fillWindow() {
   if (!main.clientWidth) return;
   const isFirst = !drawing;
-  if (isFirst) showStep(), openWhatFits();
+  if (isFirst) {
+    showStep();
+    openWhatFits();
+  }
   draw();
   if (isFirst) followAddress();
   paint();
@@ -168,4 +196,5 @@ function fillWindow() {
 byId("folding").hidden = !groups.length;
 addEventListener("hashchange", followAddress);
 addEventListener("resize", fillWindow);
+new ResizeObserver(() => drawing || fillWindow()).observe(main); // a first size may send no event
 fillWindow();

@@ -16,7 +16,7 @@ from typing import Any
 from ....autodiff import Tensor
 from ....autodiff.internal import Observer, dense, observing, pull_back, unbroadcast
 from ....autodiff.transforms.loop import LOOPS
-from ...labels import counted, dimensions
+from ...labels import counted, dimensions, shown
 from .. import notation
 from ..notation import factor
 from ..operations import summary
@@ -110,13 +110,14 @@ class Parts(Observer):
         self.is_masked = False
         assert isinstance(scene.root, Tensor)
         with observing(self):
-            pull_back(scene.root, [x for x in scene.grads if isinstance(x, Tensor)])
+            wanted = (x for x in scene.grads if x in self.named or not x.op)
+            pull_back(scene.root, [x for x in wanted if isinstance(x, Tensor)])
         self._close()
 
     def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
         if self.box_of[node] is not self.box:
             self._close()
-        self.box, self.is_masked = self.box_of[node], hasattr(g, "mask")
+        self.box, self.is_masked = self.box_of[node], dense(g) is not g
         if (x := node.inputs[position]) in self.named and not x.dtype.names:
             part = dense(unbroadcast(part, x))
             self.pending[x] = self.pending[x] + part if x in self.pending else part
@@ -140,9 +141,9 @@ def forward(symbols: Symbols, box: Box) -> list[Equation]:
         return [Equation([], notes=notes)]
     equation, result = Equation([symbols(box)]), Amount.of(value_of(box))
     if box.op and box.op.elementwise and not box.ndim and len(box.inputs) <= 3:
-        amounts = [Amount.of(value_of(x)) for x in box.inputs]
-        digits = [symbols.literal(x) or a.brief for x, a in zip(box.inputs, amounts, strict=True)]
-        exact = all(symbols.literal(x) or a.exact for x, a in zip(box.inputs, amounts, strict=True))
+        terms = [(symbols.literal(x), Amount.of(value_of(x))) for x in box.inputs]
+        digits = [literal or amount.brief for literal, amount in terms]
+        exact = all(literal or amount.exact for literal, amount in terms)
         filled_in = notation.expression(box, [factor(x) for x in digits])
         filled_in = filled_in.replace(f"(({digits[0]}))", f"({digits[0]})")
         equation.terms.append(f"{'=' if exact else '≈'} {filled_in}")
@@ -195,7 +196,7 @@ def _chain_rule(
     out, operands = symbols(node), symbols.operands(node)
     places = [i for i, operand in enumerate(node.inputs) if operand is x]
     g, local = f"∂{symbols(scene.root)}/∂{out}", f"∂{out}/∂{symbols(x)}"
-    if slope is not None and part.is_masked and not math.isfinite(slope):
+    if slope is not None and math.isnan(scene.grads[node].item() * slope) and part.amount.exact:
         equation.notes.append("this branch was not taken, so it adds nothing")
         return equation.ending_in(part.amount)
     shares = [notation.share(node, i, g, operands) for i in places]
@@ -212,19 +213,21 @@ def _chain_rule(
             equation.terms.append(f"= {product}".removesuffix(" ⊙ 1"))
     elif all(shares):
         equation.terms.append("= " + " + ".join(map(str, shares)))
+    elif node is scene.root and is_sole:  # where the chain rule would say only that a = 1 · a
+        equation.notes.append(f"this is the derivative of {shown(node.op.name)} itself")
     else:
         if node.dtype.names:
             product = f"Σₖ {g}[k] · ∂{out}[k]/∂{symbols(x)}"
         else:
             product = f"{g} {'×' if is_scalar else '·'} {local}"
         equation.terms.append(f"= {product}")
-        if not is_scalar:
+        if not is_scalar and x is next(y for y in node.inputs if y.requires_grad):
             equation.notes.append("· is a product with the Jacobian")
         if not is_sole and any(y is not x and y.op for y in node.inputs):
             equation.terms[-1] += " (other operands held fixed)"
     if slope is not None:
         factors = Amount.of(scene.grads[node]), Amount.of(x.dtype.type(slope))
         return equation.working_out(factors[0], "×", factors[1], part.amount)
-    if part.is_masked and node.op.is_steep:
-        equation.notes.append("an element that the loss does not use adds 0, whatever its slope")
+    if (part.is_masked and node.op.is_steep) or not math.isfinite(scene.sizes.get(node, 0)):
+        equation.notes.append("an element that is not used adds 0, whatever multiplies it")
     return equation.ending_in(part.amount)

@@ -20,6 +20,8 @@ from .unrolling import Heading
 
 _FEW = 12  # the most ops and groups in a row that are left alone, even if they repeat
 _MANY = 24  # the most that are left alone if they do not
+_ROUNDS = 10  # the most rounds of a loop that stand side by side
+_SHORTEST = 10  # the fewest ops and groups that are taken for a loop
 
 
 @dataclass(eq=False)
@@ -58,7 +60,7 @@ def _by_call(
             name, kind = scene.name_of_call(call), type(call.module).__name__
             members = _by_call(scene, inside, calls, depth + 1)
             items.append(Group(shown(name or kind), shown(kind) if name else "", members, heading))
-    return _tidied(items) if loops else _in_stretches(items, "rounds", _FEW - 2)
+    return _tidied(items) if loops else _in_stretches(items, "rounds", _ROUNDS)
 
 
 def _has_parameters(scene: Scene, op: Box) -> bool:
@@ -88,14 +90,14 @@ def _in_stretches(items: list[Item], noun: str, most: int, first: int = 1) -> li
 
 def _with_loops(items: list[Item]) -> list[Item]:
     start, end, period = _longest_repeat(items)
-    if end - start < 6:
+    if end - start < _SHORTEST:
         return items
     cuts = _cuts(items, start, end, period)
     rounds: list[Item] = [
         Group(f"round {count}", "", _tidied(items[a:b])) if b - a > 1 else items[a]
         for count, (a, b) in enumerate(itertools.pairwise(cuts), 1)
     ]
-    loop = Group("loop", f"×{len(rounds)}", _in_stretches(rounds, "rounds", _FEW - 2))
+    loop = Group("loop", f"×{len(rounds)}", _in_stretches(rounds, "rounds", _ROUNDS))
     return [*_with_loops(items[: cuts[0]]), loop, *_with_loops(items[cuts[-1] :])]
 
 

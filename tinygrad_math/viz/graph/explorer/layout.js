@@ -3,7 +3,10 @@
 //
 // All arrows from one box share a lane, so a weight that is read 50 times is one line that forks.
 
-const LANE = 7, APART = 16, BORDER = 14, LABEL = 26;
+const LANE = 7,
+  APART = 16,
+  BORDER = 14,
+  LABEL = 26;
 
 /** The rectangle of each item that can be seen, and the route of each arrow. */
 function layOut(sizeOf, isAcross) {
@@ -24,7 +27,7 @@ function layOut(sizeOf, isAcross) {
   }
 
   const rectangles = new Map();
-  const point = (u, v) => isAcross ? [u, v] : [v, u];
+  const point = (u, v) => (isAcross ? [u, v] : [v, u]);
   function place(item, cell, u, v) {
     const [[x, y], [width, height]] = [point(u, v), point(cell.length, cell.breadth)];
     rectangles.set(item, { x, y, width, height });
@@ -59,9 +62,13 @@ function visibleEdges() {
 /** An edge's way through each group. With no `from` it enters the group, and with no `to` it leaves. */
 function hopsOf(edge) {
   const [up, down] = [edge.source, edge.target].map((box) => [...nestOf(box), box]);
-  while (up[0] === down[0]) up.shift(), down.shift();
+  const shared = up.findIndex((item, i) => item !== down[i]);
+  for (const nest of [up, down]) nest.splice(0, shared);
   return [
-    ...up.slice(1).reverse().map((from) => ({ edge, group: from.parent, from })),
+    ...up
+      .slice(1)
+      .reverse()
+      .map((from) => ({ edge, group: from.parent, from })),
     { edge, group: up[0].parent, from: up[0], to: down[0] },
     ...down.slice(1).map((to) => ({ edge, group: to.parent, to })),
   ];
@@ -70,10 +77,15 @@ function hopsOf(edge) {
 /** Lay out one group. Returns its size, its cells, and where each lane crosses its border. */
 function arrange({ links }, cells, label, isAcross) {
   const columns = inColumns(links, cells);
-  const entries = new Map(), exits = new Map(), lanes = new Map();
+  const entries = new Map(),
+    exits = new Map(),
+    lanes = new Map();
   const laneAt = (source, rank) => {
     const lane = lanes.get(source) ?? lanes.set(source, []).get(source);
-    if (!lane[rank]) columns[rank].push(lane[rank] = { rank, length: 0, breadth: 0, v: 0, before: [], after: [] });
+    if (!lane[rank])
+      columns[rank].push(
+        (lane[rank] = { rank, length: 0, breadth: 0, v: 0, before: [], after: [] }),
+      );
     return lane[rank];
   };
   for (const hop of links) {
@@ -102,19 +114,26 @@ function arrange({ links }, cells, label, isAcross) {
   for (const cell of all) cell.v += BORDER + (isAcross ? LABEL : 0) - least;
   const breadth = all.reduce((v, cell) => Math.max(v, cell.v + cell.breadth), 0) + BORDER;
   let u = isAcross ? 0 : LABEL;
-  const labelled = new Set(links.filter((hop) => hop.edge.slope && hop.to === hop.edge.target)
-    .map((hop) => cells.get(hop.to).rank));
+  const labelled = new Set(
+    links
+      .filter((hop) => hop.edge.slope && hop.to === hop.edge.target)
+      .map((hop) => cells.get(hop.to).rank),
+  );
   columns.forEach((column, rank) => {
     const isBorder = rank === 1 || rank === columns.length - 1;
     if (rank) u += labelled.has(rank) ? (isAcross ? 68 : 50) : isBorder ? 18 : 32;
     const length = Math.max(0, ...column.map((cell) => cell.length));
-    for (const cell of column) Object.assign(cell, { start: u, end: u + length, u: u + length - cell.length });
+    for (const cell of column)
+      Object.assign(cell, { start: u, end: u + length, u: u + length - cell.length });
     u += length;
   });
   const crossings = (ports) => new Map([...ports].map(([source, cell]) => [source, cell.v]));
   return {
-    cells, entries: crossings(entries), exits: crossings(exits),
-    length: Math.max(u, label.length), breadth: Math.max(breadth, label.breadth),
+    cells,
+    entries: crossings(entries),
+    exits: crossings(exits),
+    length: Math.max(u, label.length),
+    breadth: Math.max(breadth, label.breadth),
   };
 }
 
@@ -128,23 +147,32 @@ function inColumns(links, cells) {
   }
   const deepest = Math.max(...[...cells.values()].map((cell) => cell.depth));
   const columns = Array.from({ length: deepest + 2 }, () => []);
-  for (const cell of cells.values()) columns[cell.rank = deepest + 1 - cell.depth].push(cell);
+  for (const cell of cells.values()) columns[(cell.rank = deepest + 1 - cell.depth)].push(cell);
   return columns;
 }
 
 /** Sweep to and fro, moving each cell towards its neighbours in the column that was just placed. */
 function straighten(columns) {
-  const mean = (pulls, of) => pulls.reduce((sum, pull) => sum + pull.weight * of(pull), 0)
-    / pulls.reduce((sum, pull) => sum + pull.weight, 0);
+  const mean = (pulls, of) =>
+    pulls.reduce((sum, pull) => sum + pull.weight * of(pull), 0) /
+    pulls.reduce((sum, pull) => sum + pull.weight, 0);
   for (let sweep = 0; sweep < 7; sweep++) {
     const side = sweep % 2 ? "before" : "after";
     for (const column of sweep % 2 ? columns : [...columns].reverse()) {
       for (const cell of column) {
-        const pulls = cell[side], weight = Math.max(0, ...pulls.map((pull) => pull.weight));
+        const pulls = cell[side],
+          weight = Math.max(0, ...pulls.map((pull) => pull.weight));
         const aim = (pull) => pull.other.v + pull.shift;
         cell.weight = weight ** 3 || 1e-6;
-        cell.wanted = weight ? mean(pulls.filter((pull) => pull.weight === weight), aim) : cell.v;
-        cell.key = (weight ? mean(pulls, (pull) => aim(pull) + pull.order / 100) : cell.v) + cell.breadth / 2;
+        cell.wanted = weight
+          ? mean(
+              pulls.filter((pull) => pull.weight === weight),
+              aim,
+            )
+          : cell.v;
+        cell.key =
+          (weight ? mean(pulls, (pull) => aim(pull) + pull.order / 100) : cell.v) +
+          cell.breadth / 2;
       }
       if (sweep < 5) column.sort((a, b) => a.key - b.key);
       spread(column);
@@ -161,9 +189,14 @@ function spread(column) {
     cell.room = room;
     let block = { cells: [cell], weight: cell.weight, v: cell.wanted - room };
     while (blocks.length && blocks.at(-1).v > block.v) {
-      const last = blocks.pop(), weight = last.weight + block.weight;
+      const last = blocks.pop(),
+        weight = last.weight + block.weight;
       last.cells.push(...block.cells);
-      block = { cells: last.cells, weight, v: (last.v * last.weight + block.v * block.weight) / weight };
+      block = {
+        cells: last.cells,
+        weight,
+        v: (last.v * last.weight + block.v * block.weight) / weight,
+      };
     }
     blocks.push(block);
   });

@@ -8,7 +8,7 @@ const data = JSON.parse(byId("data").textContent);
 const { nodes } = data;
 const groups = [];
 const steps = [...data.forward, ...data.backward];
-const SEED = data.forward.length;  // the first step of the backward pass
+const SEED = data.forward.length; // the first step of the backward pass
 
 let opsSoFar = 0;
 function linked(item, parent) {
@@ -43,19 +43,19 @@ for (const node of nodes) {
 const state = {
   at: SEED,
   selected: null,
-  opened: new Set(),   // by the reader, or at the start
-  visited: new Set(),  // open only while the step is inside them
+  opened: new Set(), // by the reader, or at the start
+  visited: new Set(), // open only while the step is inside them
 };
 
 const isOpen = (group) => group === tree || state.opened.has(group) || state.visited.has(group);
 
 /** The groups around an item, outermost first. */
-const nestOf = (item) => item.parent === tree ? [] : [...nestOf(item.parent), item.parent];
+const nestOf = (item) => (item.parent === tree ? [] : [...nestOf(item.parent), item.parent]);
 
 /** What stands for an item on the screen: itself, or a closed group. */
 const boxOf = (item) => nestOf(item).find((group) => !isOpen(group)) ?? item;
 
-const boxesIn = (item) => item.items && isOpen(item) ? item.items.flatMap(boxesIn) : [item];
+const boxesIn = (item) => (item.items && isOpen(item) ? item.items.flatMap(boxesIn) : [item]);
 
 const fullName = (group) => `${group.name} ${group.kind}`.trim();
 const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import linecache
-import math
 import os
 from collections import Counter
 from importlib import resources
@@ -14,8 +13,8 @@ from ....autodiff import Tensor
 from ....autodiff.internal import line_of
 from ....nn import Module
 from ... import style
-from ...labels import ALARMS, alarm, counted, dimensions, number, shown
-from ..outline import Box, Fold, Vertex, peak, value_of
+from ...labels import ALARMS, counted, dimensions, number, shown
+from ..outline import Box, Fold, Vertex, value_of
 from ..scene import Scene, calls_of
 from . import equations
 from .equations import Equation, Parts
@@ -24,6 +23,7 @@ from .symbols import Symbols, described
 
 _SCRIPTS = ("model.js", "layout.js", "camera.js", "canvas.js", "panels.js", "controls.js")
 _COLOURS = ("INK", "MUTED", "LINE", "PALE", "BLUE", "GRADIENT", "PARAMETER", "INPUT", "OUTPUT")
+_HINT = "Next applies the chain rule, op by op. Click a box to look inside it."
 
 
 def page_of(scene: Scene, max_nodes: int | None, direction: str | None) -> str:
@@ -31,11 +31,12 @@ def page_of(scene: Scene, max_nodes: int | None, direction: str | None) -> str:
         return resources.files(__package__).joinpath(name).read_text("utf-8")
 
     data = _Contents(scene).data() | {"maxNodes": max_nodes, "direction": direction}
-    colours = {name.lower(): getattr(style, name) for name in _COLOURS} | ALARMS
-    variables = "".join(f"--{name.replace(' ', '-')}: {value}; " for name, value in colours.items())
+    colours = {name.lower(): getattr(style, name) for name in _COLOURS}
+    colours["broken"] = ALARMS["not finite"]
+    variables = "".join(f"--{name}: {value}; " for name, value in colours.items())
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     inserts = [
-        f":root {{ {variables}}}\n{read('page.css')}",
+        f":root {{ {variables}}}\n{read('canvas.css')}{read('page.css')}",
         text.replace("<", "\\u003c"),  # so that no name can end the script
         "\n".join(map(read, _SCRIPTS)),
         "",
@@ -64,7 +65,7 @@ class _Contents:
     def data(self) -> dict[str, Any]:
         scene, root = self.scene, self.symbols(self.scene.root)
         ops = [box for box in self.ids if (box.ops if isinstance(box, Fold) else box.op)]
-        start = Equation([f"∂{root}/∂{root}"], ["= 1"])
+        start = Equation([f"∂{root}/∂{root}"], ["= 1"], notes=[_HINT])
         return {
             "root": root,
             "nodes": [self.fold(x) if isinstance(x, Fold) else self.tensor(x) for x in self.ids],
@@ -119,12 +120,10 @@ class _Contents:
             node |= {"shape": shape, "dtype": x.dtype.name, "value": described(value)}
         if x in scene.grads:
             node["grad"] = described(scene.grads[x])
-            node["alarm"] = alarm(scene.sizes[x])
             node["parts"] = [
                 {"from": self.ids[p.source], "amount": p.amount.brief, "total": p.total.brief}
                 for p in self.parts.of.get(x, ())
             ]
-        node["isBroken"] = not math.isfinite(peak(value))
         return {key: value for key, value in node.items() if value or key == "inputs"}
 
     def module(self, x: Vertex) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections import Counter
 from typing import Any
@@ -19,7 +18,7 @@ from ..scene import Scene
 SPELLED = 8
 """The most operands of one op that get equations."""
 
-_CORNER = 6  # the rows and columns of an array that are shown
+_CORNER = 5  # the rows and columns of an array that are shown
 _LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
@@ -71,7 +70,7 @@ class Symbols:
         return name if is_word else f"“{name}”"
 
     def operands(self, node: Vertex) -> list[str]:
-        return [self(x) for x in itertools.islice(node.inputs, SPELLED)]
+        return [self(x) for x in node.inputs[:SPELLED]]
 
     def definition(self, node: Vertex) -> str:
         return notation.expression(node, self.operands(node))

@@ -41,10 +41,13 @@ def unrolled(root: Tensor, most: int) -> Tensor:
         return root
     leaves = [x for x in ancestors(root)[1] if x.requires_grad]
     # A loop may treat what is not finite in another way than its ops do, and the loop is the truth.
-    for ours, true in zip(pull_back(twin, leaves), pull_back(root, leaves), strict=True):
-        if not np.array_equal(np.isfinite(array_of(ours)), np.isfinite(array_of(true))):
-            return root
-    return twin
+    pairs = zip(pull_back(twin, leaves), pull_back(root, leaves), strict=True)
+    return twin if all(_agree(array_of(a), array_of(b)) for a, b in pairs) else root
+
+
+def _agree(a: Any, b: Any) -> bool:
+    rounding = np.finfo(b.dtype).eps ** 0.5 * np.abs(b).max(initial=0, where=np.isfinite(b))
+    return bool(np.allclose(a, b, rtol=0, atol=rounding, equal_nan=True))
 
 
 def _one_level(root: Tensor, most: int) -> Tensor:
@@ -65,7 +68,8 @@ def _one_level(root: Tensor, most: int) -> Tensor:
             twins[node] = inputs[0][node.args["index"] - 1]
             if node.name:
                 with setting(SCOPE, scope_of(node)):
-                    twins[node] = _like(node, twins[node].copy())
+                    twins[node] = _at(node, twins[node].copy())
+                twins[node].name = node.name
         else:
             twins[node] = relinked(node, inputs)
     return twins[root]  # type: ignore[no-any-return]
@@ -129,8 +133,3 @@ def _run(body: Program, inputs: list[Tensor], scope: Scope) -> list[Tensor]:
 def _at(original: Tensor, x: Tensor) -> Tensor:
     set_line(x, line_of(original) or "")
     return x
-
-
-def _like(original: Tensor, x: Tensor) -> Tensor:
-    x.name = original.name
-    return _at(original, x)
