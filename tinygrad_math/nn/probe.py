@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import ops
-from ..autodiff.internal import Shape, TensorLike, array_of, pull_back
+from ..autodiff.internal import Array, Shape, TensorLike, array_of, pull_back
 from ..autodiff.ops import elementwise as e
 from ..autodiff.ops.convolutions import convolve, convolve_transposed
 from ..autodiff.program import Node
@@ -24,6 +25,7 @@ from .structure import name_of
 FLAT = 0.01
 """A unit is saturated where the slope of its activation is smaller than this."""
 
+_AFTERWARDS = 12  # how many ops back from the end of some plain ops an activation is looked for
 _AFFINE = {e.add, e.subtract, e.multiply, e.divide, e.negative, *e.COPIES}
 
 
@@ -50,6 +52,15 @@ class Layer:
     """The share of units, or channels, whose output and slope are 0 on every sample."""
     saturated: float | None = None
     """The share of (sample, unit) pairs with |φ′| < FLAT, not counting those that are off."""
+    off: Array | None = field(default=None, repr=False, compare=False)
+    """For each unit, whether it is dead."""
+    samples: int = 0
+    """How many values each unit took. Every position of an image or a sequence gives one."""
+    nodes: Sequence[Node] = field(default=(), repr=False, compare=False)
+    value: Node | None = field(default=None, repr=False, compare=False)
+    """Its first output."""
+    ends: Sequence[Node] = field(default=(), repr=False, compare=False)
+    """The nodes at which `gradient` is measured."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +74,10 @@ class Probe:
     loss: float | None
 
     def weighted(self) -> list[Layer]:
-        """The steps with a weight matrix, each with the figures of the activation after it."""
+        """The steps with a weight matrix, each with the figures of the activation after it.
+
+        If there are none, they are the steps with any parameter.
+        """
         rows: dict[int, Layer] = {}
         behind: dict[int, int] = {}  # the latest weighted step that feeds each step
         for i, layer in enumerate(self.layers):
@@ -71,10 +85,17 @@ class Probe:
             if layer.has_matrix:
                 rows[i], behind[i] = layer, i
             elif layer.activation and j in rows and not rows[j].activation:
-                rows[j] = replace(
-                    rows[j], activation=layer.activation, dead=layer.dead, saturated=layer.saturated
-                )
-        return list(rows.values())
+                taken = "activation", "dead", "saturated", "off", "samples", "value"
+                rows[j] = replace(rows[j], **{name: getattr(layer, name) for name in taken})
+        return list(rows.values()) or [layer for layer in self.layers if layer.parameters]
+
+
+def by_weights(layers: Sequence[Layer]) -> list[list[Layer]]:
+    """The steps in groups that apply the same parameters, as the calls of a cell in a loop do."""
+    groups: dict[object, list[Layer]] = {}
+    for layer in layers:
+        groups.setdefault((layer.name, *layer.sizes), []).append(layer)
+    return list(groups.values())
 
 
 def probe(
@@ -85,11 +106,16 @@ def probe(
 ) -> Probe:
     """Run the model, in its present mode, and `loss(output, y)` or `loss(output)` if given."""
     with running(model, x, y, loss) as run:
-        cut = _Cut(run)
-        layers = [cut.measure(i, step) for i, step in enumerate(cut.steps)]
-        outputs = tuple(sorted({cut.maker[x] for x in run.program.outputs if x in cut.maker}))
-        shapes = {name: x.shape for name, x in run.inputs.items()}
-        return Probe(shapes, layers, outputs, None if run.loss is None else run.loss.item())
+        return measured(run)
+
+
+def measured(run: Run) -> Probe:
+    """`probe`, for a reader that wants more of the same run."""
+    cut = _Cut(run)
+    layers = [cut.measure(i, step) for i, step in enumerate(cut.steps)]
+    outputs = tuple(sorted({cut.maker[x] for x in run.program.outputs if x in cut.maker}))
+    shapes = {name: x.shape for name, x in run.inputs.items()}
+    return Probe(shapes, layers, outputs, None if run.loss is None else run.loss.item())
 
 
 @dataclass
@@ -108,6 +134,8 @@ class _Cut:
     def __init__(self, run: Run) -> None:
         self.run, self.parameters, self.tensors = run, run.parameters, run.tensors
         self.order = {node: i for i, node in enumerate(run.program.nodes)}
+        paths = [name for p, name in run.parameters.items() if p.ndim > 1]
+        self.matrices_of = Counter(path.rpartition(".")[0] for path in paths)
         self.steps = list(self._steps(run.model))
         for step in self.steps:
             step.z = self._preactivation(step)
@@ -158,7 +186,25 @@ class _Cut:
             for node in nodes[start:end]:
                 groups.setdefault(last[node], []).append(node)
             for result in sorted(groups, key=self.order.__getitem__):
-                yield _Step("", None, [], [result], groups[result])
+                yield from self._parted(groups[result])
+
+    def _parted(self, nodes: list[Node]) -> list[_Step]:
+        """The ops as one step, or as two if an activation is then pooled, dropped or added on."""
+        inside, end = set(nodes), nodes[-1]
+        for _ in range(_AFTERWARDS):
+            behind = {end}
+            for node in reversed(nodes):
+                behind.update(node.inputs if node in behind else ())
+            first = _Step("", None, [], [end], [node for node in nodes if node in behind])
+            if end is not nodes[-1] and self._preactivation(first):
+                rest = [node for node in nodes if node not in behind]
+                return [first, _Step("", None, [], nodes[-1:], rest)]
+            moving = {x for x in end.inputs if x.requires_grad and x not in self.parameters}
+            moving = moving & inside if end.op is e.add else moving
+            if len(moving) != 1 or not moving <= inside or self._preactivation(first):
+                break
+            end = moving.pop()
+        return [_Step("", None, [], nodes[-1:], nodes)]
 
     def _preactivation(self, step: _Step) -> Node | None:
         """z, if the step draws nothing and ends in a nonlinear elementwise function of z alone."""
@@ -196,7 +242,9 @@ class _Cut:
         name, kind = step.name, type(step.module).__name__
         if step.module is None:
             name, kind = _owner([self.parameters[p] for p in own]), _ops(step.nodes)
-        ends = [found[x] for x in (step.outputs if z is None else [z]) if x in found]
+            if len(matrices) == 1 and self.matrices_of[name] > 1:  # as in a cell inside a scan
+                name = self.parameters[matrices[0]]
+        ends = [x for x in (step.outputs if z is None else [z]) if x in found]
         layer = Layer(
             name,
             kind,
@@ -206,8 +254,11 @@ class _Cut:
             tuple(sorted({self.maker[x] for x in used if x in self.maker})),
             sizes={id(self.tensors[p]): p.size for p in own},
             has_matrix=bool(matrices),
-            gradient=norm(*ends) if ends else None,
+            gradient=norm(*(found[x] for x in ends)) if ends else None,
             weight_gradient=norm(*(found[p] for p in matrices or own)) if own and found else None,
+            nodes=step.nodes,
+            value=step.outputs[0] if step.outputs else None,
+            ends=ends,
         )
         self.maker.update(dict.fromkeys([*step.nodes, *step.outputs], index))
         if z is None:
@@ -226,6 +277,8 @@ class _Cut:
             activation=after if step.module is None else name_of(step.module),
             dead=float(off.all(axis=0).mean()),
             saturated=float(((np.abs(slope) < FLAT).reshape(off.shape) & ~off).mean()),
+            off=np.asarray(off.all(axis=0)),
+            samples=len(off),
         )
 
 
@@ -238,8 +291,9 @@ def _channel_axis(z: Node) -> int | None:
     pending, seen = [z], {z}
     for node in pending:  # the nearest first
         if node.op in (convolve, convolve_transposed):
-            axis = 1 - node.ndim
-            return axis if z.shape[axis:][:1] == node.shape[1:2] and z.ndim >= -axis else None
+            axis = 1 - node.ndim  # since then, channels may have been joined or positions pooled
+            kept = z.shape[axis:][:1] == node.shape[1:2] or z.ndim == node.ndim
+            return axis if kept and z.ndim >= -axis else None
         if node.op and (node.op.is_product or node.op is ops.shapes.transposed):
             break
         pending += [x for x in node.inputs if x not in seen]

@@ -12,7 +12,7 @@ from ..autodiff import Tensor, ops
 from ..autodiff.internal import Array, TensorLike, array_of, as_tensor, pull_back, using
 from ..autodiff.program import Node, Tape
 from .inputs import Inputs, InputsLike, inputs_of, shape_of
-from .module import Module
+from .module import Module, evaluating
 from .structure import undisturbed
 
 
@@ -91,4 +91,12 @@ def running(
         if loss is not None:
             output = run.tape.result
             run.loss = as_tensor(loss(output) if y is None else loss(output, y))
+        yield run
+
+
+@contextlib.contextmanager
+def predicting(model: Module, x: InputsLike) -> Iterator[Run]:
+    """`running` in evaluation mode, where nothing is drawn and no sample affects another."""
+    mode = evaluating(model) if isinstance(model, Module) else contextlib.nullcontext()
+    with mode, running(model, x) as run:
         yield run
