@@ -2,22 +2,51 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from .style import YELLOW
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+    from matplotlib.figure import Figure
 
 
-def axes(ax: Axes | None) -> Axes:
-    """`ax` itself, or the axes of a new figure."""
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
+    """`ax` itself, or the axes of a new figure of so many inches."""
     if ax is not None:
         return ax
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError('Plots need matplotlib. Install it: pip install ".[plot]"') from error
-    return pyplot.subplots(figsize=(6.4, 4.4), layout="constrained")[1]
+    return pyplot.subplots(figsize=size, layout="constrained")[1]
+
+
+def panels(ax: Axes | None, count: int, size: tuple[float, float]) -> list[Axes]:
+    """Axes side by side, which take the place of `ax` or fill a new figure."""
+    ax = axes(ax, size)
+    if count == 1:
+        return [ax]
+    if (place := ax.get_subplotspec()) is None:
+        raise ValueError("This plot splits ax in two, so ax must come from plt.subplots.")
+    parent = ax.figure
+    ax.remove()
+    return [parent.add_subplot(part) for part in place.subgridspec(1, count)]  # type: ignore[attr-defined]
+
+
+def figure_of(ax: Axes) -> Figure:
+    """The whole figure, even if the axes are in a subfigure."""
+    parent: Any = ax.figure
+    return parent.figure  # type: ignore[no-any-return]
+
+
+def shades(*colours: str) -> Colormap:
+    """A colour map through the colours. What is not a number is yellow."""
+    from matplotlib.colors import LinearSegmentedColormap
+
+    return LinearSegmentedColormap.from_list("shades", colours).with_extremes(bad=YELLOW)
 
 
 def legend(ax: Axes, *others: Axes, loc: Literal["best", "center right"] = "best") -> None:

@@ -1,4 +1,7 @@
-"""Figures drawn by matplotlib. Each takes `ax=` and returns the axes."""
+"""Figures drawn by matplotlib. Each takes `ax=`.
+
+The four in this file return the axes. Those from plots/ may have several, and return the figure.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +15,29 @@ from ..autodiff.internal import Array, TensorLike, as_tensor, infer, using
 from ..nn.activation_modules import ActivationLike, as_activation
 from ..nn.structure import name_of, undisturbed
 from .figure import axes, legend, plain
+from .plots.confusion import confusion_matrix
+from .plots.grids import attention, feature_maps, filters, images
+from .plots.layers import histograms, updates
+from .plots.saliency import saliency
 from .style import INK, LINE, MUTED, SERIES, tint
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["activation", "decision_boundary", "descent", "history"]
+__all__ = [
+    "activation",
+    "attention",
+    "confusion_matrix",
+    "decision_boundary",
+    "descent",
+    "feature_maps",
+    "filters",
+    "histograms",
+    "history",
+    "images",
+    "saliency",
+    "updates",
+]
 
 _MARKERS = "os^DvP<X>*"
 _DASHES = ("-", "--", ":", "-.")
