@@ -77,8 +77,9 @@ def test_scores_that_are_too_large_starve_queries_and_keys():
     assert flow.verdict == "vanishing" and told(flow, "collapsed")
 
 
-def test_small_initial_weights_in_a_transformer_are_healthy():
-    model = changed(Transformer(32, 4), lambda p: 0.02 * normal(*p.shape) if p.ndim > 1 else p)
+@pytest.mark.parametrize("width", [8, 32])
+def test_small_initial_weights_in_a_transformer_are_healthy(width):
+    model = changed(Transformer(width, 4), lambda p: 0.02 * normal(*p.shape) if p.ndim > 1 else p)
     flow = gradient_flow(model, TOKENS, TOKENS[:, 0], F.cross_entropy)
     assert flow.verdict == "healthy" and {head.state for head in flow.heads} == {"uniform"}
 

@@ -14,7 +14,7 @@ from .uses import DRIFT, Uses, Weight
 Verdict: TypeAlias = Literal["vanishing", "exploding", "healthy", "unclear"]
 Reason: TypeAlias = tuple[Verdict, str]
 
-_LARGE_INPUT = 30
+_SMALL_INPUT, _LARGE_INPUT = 1e-4, 30  # between these, the size of a layer's inputs does not count
 _FAR = 100  # a last layer that must move its z by more than this to remove the loss is stuck
 
 _TAME = "Use smaller weights, normalisation or optim.clip_grad_norm."
@@ -175,7 +175,7 @@ def _too_small(uses: Uses, weights: list[Weight], is_blocked: bool) -> Iterator[
         else:
             yield "vanishing", _place(weight, i) + ("" if is_blocked else f" {_REVIVE}")
     for weight in weights:
-        if weight.input_size < 1 / DRIFT and 0 < _with_inputs(weight) < 1 / DRIFT:
+        if weight.input_size < _SMALL_INPUT and 0 < _with_inputs(weight) < 1 / DRIFT:
             yield "vanishing", _scaled(weight)
 
 
