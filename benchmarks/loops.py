@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 
-from . import measure, processes, report
+from . import formulas, measure, processes, report
 from .worker import CHECKED_STEPS, peak_memory, timed
 
 BLOCKS, LAYERS, BATCH, WIDTH = 8, 8, 1024, 64
@@ -20,18 +20,7 @@ def rk4(xp, scan, steps: int):
     """The squared error of a Lotka–Volterra path as a function of its rates, and its arguments."""
 
     def loss(p, data):
-        def slope(y):
-            return y * xp.stack([p[0] - p[1] * y[1], p[2] * y[0] - p[3]])
-
-        def step(y, _, h=10 / steps):
-            a = slope(y)
-            b = slope(y + h / 2 * a)
-            c = slope(y + h / 2 * b)
-            d = slope(y + h * c)
-            y = y + h / 6 * (a + 2 * b + 2 * c + d)
-            return y, y
-
-        return ((scan(step, data[0], length=steps)[1] - data) ** 2).mean()
+        return formulas.lotka_volterra(xp, scan, p, data[0], data)
 
     return loss, [
         np.array([1.1, 0.4, 0.1, 0.4]),

@@ -1,8 +1,9 @@
 """The results as Markdown tables and as a chart."""
 
 from pathlib import Path
+from statistics import median
 
-from .adapters import ADAPTERS, OURS
+from .adapters import OURS
 from .workloads import WORKLOADS
 
 
@@ -13,118 +14,111 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:.3g} {unit}"
 
 
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:.1f} MB"
+
+
 def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def medians(results: dict[str, dict]) -> dict[str, float]:
-    return {name: x["median"] for name, x in results.items() if "median" in x}
+def medians(runs: list[dict], key: str = "median") -> dict[str, float]:
+    """One figure for each library, over the runs in which it was timed."""
+    found: dict[str, list[float]] = {}
+    for run in runs:
+        for name, result in run.items():
+            if "median" in result and key in result:
+                found.setdefault(name, []).append(result[key])
+    return {name: median(figures) for name, figures in found.items()}
 
 
-def _ratio(times: dict[str, float], ours: str, peers: list[str]) -> str:
-    if ours not in times or not (peers := [name for name in peers if name in times]):
-        return "–"
-    peer = min(peers, key=times.get)
-    return f"{times[peer] / times[ours]:.2f} ({peer})"
+def fastest_peer(runs: list[dict]) -> str | None:
+    times = medians(runs)
+    return min((name for name in times if name not in OURS), key=times.get, default=None)
 
 
-def _by_library(steps: dict[str, dict], cell) -> str:
-    names = [name for name in ADAPTERS if any(name in results for results in steps.values())]
-    rows = [
-        [
-            workload,
-            *(cell(x) if "median" in (x := results.get(name, {})) else "–" for name in names),
-        ]
-        for workload, results in steps.items()
+def ratios(runs: list[dict]) -> list[float]:
+    """The time of each run's fastest peer, over ours in that run."""
+    return [
+        run[peer]["median"] / run["compiled"]["median"]
+        for run in runs
+        if (peer := fastest_peer([run])) and "compiled" in medians([run])
     ]
-    return table(["", *names], rows)
 
 
-def _ratios(steps: dict[str, dict], rate: float) -> str:
-    rows = []
-    for workload, results in steps.items():
-        times, flops = medians(results), WORKLOADS[workload].flops()
-        counted = flops and "compiled" in times and WORKLOADS[workload].dtype == "float32"
-        rows.append(
-            [
-                workload,
-                _ratio(times, "compiled", [name for name in times if name not in OURS]),
-                _ratio(times, "eager", ["torch"]),
-                _ratio(times, "eager", ["autograd", "mygrad", "micrograd"]),
-                f"{flops / times['compiled'] / rate:.0%}" if counted else "–",
-            ]
-        )
-    header = ["compiled, against the fastest peer", "eager, against PyTorch"]
-    return table(["", *header, "eager, against a small engine", "share of the product rate"], rows)
-
-
-def _whole_runs(runs: dict[str, dict]) -> str:
-    rows = [
-        [name, x["problem"], "–", "–"]
-        if "problem" in x
-        else [
-            name,
-            *(f"{duration(y['seconds'])}, accuracy {y['accuracy']:.3f}" for y in x.values()),
-            f"{x['sklearn']['seconds'] / x['ours']['seconds']:.2f}",
-        ]
-        for name, x in runs.items()
+def main_row(name: str, runs: list[dict]) -> list[str]:
+    times, first, memory = (medians(runs, key) for key in ("median", "first_steps", "memory"))
+    peer, found = fastest_peer(runs), ratios(runs)
+    compared = "compiled" in memory and memory.get("torch", 0) > 0
+    return [
+        name,
+        duration(times["compiled"]) if "compiled" in times else "–",
+        f"{peer}, {duration(times[peer])}" if peer else "–",
+        f"{median(found):.2f}" if found else "–",
+        duration(first["compiled"]) if "compiled" in first else "–",
+        f"{memory['compiled'] / memory['torch']:.2f}" if compared else "–",
     ]
-    return table(["", "`tm.fit`", "scikit-learn", "ratio"], rows)
+
+
+def _by_library(rows: dict[str, list], key: str, show) -> str:
+    figures = {row: medians(runs, key) for row, runs in rows.items()}
+    names = list(dict.fromkeys(name for found in figures.values() for name in found))
+    cells = [[row, *(show(x[n]) if n in x else "–" for n in names)] for row, x in figures.items()]
+    return table(["", *names], cells)
+
+
+def _shares(rows: dict[str, list], rate: float) -> str:
+    shares = [
+        f"{name} {w.flops() / seconds / rate:.0%}"
+        for name, w in WORKLOADS.items()
+        if w.flops() and w.dtype == "float32"
+        if (seconds := medians(rows.get(name, [])).get("compiled"))
+    ]
+    return ", ".join(shares)
 
 
 def text(results: dict) -> str:
-    steps, rate = results["steps"], results["product_rate"]
-    imports = results["import_times"]
-    sections = {
-        f"Peer time / our time. The product rate is {rate / 1e9:.0f} GFLOP/s.": _ratios(
-            steps, rate
-        ),
-        "One step: the median of the rounds, and their interquartile range.": _by_library(
-            steps, lambda x: f"{duration(x['median'])} ±{x['spread'] / 2:.0%}"
-        ),
-        "The first six steps, which include compiling with an empty cache.": _by_library(
-            steps, lambda x: duration(x["first_steps"])
-        ),
-        "Peak memory of the process.": _by_library(
-            steps, lambda x: f"{x['peak_memory'] / 1e6:.0f} MB"
-        ),
-        "Import time.": table(list(imports), [[duration(x) for x in imports.values()]]),
-    }
-    if results["whole_runs"]:
-        sections["A whole run, with an empty cache."] = _whole_runs(results["whole_runs"])
+    rows, rate, imports = results["rows"], results["product_rate"], results["import_times"]
+    header = ["workload", "our time", "fastest peer", "peer / ours", "cold start", "memory / torch"]
     problems = [
-        f"- {name} on {workload}: {x['problem']}"
-        for workload, found in steps.items()
-        for name, x in found.items()
+        f"- {name} on {row}: {x['problem']}"
+        for row, runs in rows.items()
+        for run in runs
+        for name, x in run.items()
         if "problem" in x
     ]
-    if problems:
-        sections["Not timed."] = "\n".join(problems)
-    return "\n\n".join(f"{title}\n\n{body}" for title, body in sections.items())
+    sections = {
+        "Medians of the runs.": table(header, [main_row(*row) for row in rows.items()]),
+        "Every library's time.": _by_library(rows, "median", duration),
+        "The cold start: the first six steps. Only torch.compile keeps its cache.": _by_library(
+            rows, "first_steps", duration
+        ),
+        "Peak memory, apart from imports.": _by_library(rows, "memory", megabytes),
+        f"Our share of NumPy's product rate, {rate / 1e9:.0f} GFLOP/s.": _shares(rows, rate),
+        "Import time.": ", ".join(f"{name} {duration(x)}" for name, x in imports.items()),
+        "Not timed.": "\n".join(dict.fromkeys(problems)),
+    }
+    return "\n\n".join(f"{title}\n\n{body}" for title, body in sections.items() if body)
 
 
 def chart(results: dict, path: Path) -> None:
-    """A row for each workload, and a mark for each library at its time over the compiled step's."""
+    """A bar for each workload, from a tie to the fastest peer's time over ours."""
     from matplotlib.figure import Figure
 
-    steps = {k: medians(v) for k, v in results["steps"].items() if "compiled" in medians(v)}
-    figure = Figure(figsize=(9, 1.6 + 0.36 * len(steps)), layout="constrained")
+    rows = {name: runs for name, runs in results["rows"].items() if ratios(runs)}
+    values = [median(ratios(runs)) for runs in rows.values()]
+    figure = Figure(figsize=(8, 1 + 0.27 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    blue, sky, red, amber, green = "#0072B2", "#56B4E9", "#D55E00", "#E69F00", "#009E73"
-    colours = [blue, sky, red, red, amber, amber, green, "grey", "black"]
-    for name, colour, marker in zip(ADAPTERS, colours, "ooD*sP^vX", strict=True):
-        rows = [(i, x[name] / x["compiled"]) for i, x in enumerate(steps.values()) if name in x]
-        if rows:
-            y, x = zip(*rows, strict=True)
-            label = f"tinygrad_math, {name}" if name in OURS else name
-            axes.scatter(x, y, s=50, c=colour, marker=marker, label=label, zorder=3, linewidths=0)
-    axes.set_yticks(
-        range(len(steps)), [f"{k} ({duration(x['compiled'])})" for k, x in steps.items()]
-    )
-    axes.set(xscale="log", xlabel="time of a training step, as a multiple of the compiled step's")
-    axes.xaxis.set_major_formatter("{x:g}×")
-    axes.invert_yaxis()
-    axes.grid(color="#E4E4E4")
+    colours = ["#0072B2" if x >= 1 else "#D55E00" for x in values]
+    axes.barh(list(rows), [x - 1 for x in values], 0.65, 1, color=colours, zorder=2)
+    for i, (runs, x) in enumerate(zip(rows.values(), values, strict=True)):
+        label = f"{x:.2f}× {fastest_peer(runs)}"
+        axes.annotate(label, (max(x, 1), i), (5, 0), textcoords="offset points", va="center")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xscale("log", base=2)
+    axes.set(xlim=(min([1, *values]) / 1.3, max([1, *values]) * 5), ylim=(len(rows) - 0.4, -0.6))
+    axes.set_xlabel("the fastest peer's time / ours: above 1, tinygrad_math is faster")
+    axes.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
+    axes.grid(axis="x", color="#E4E4E4")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
     figure.savefig(path, dpi=110)

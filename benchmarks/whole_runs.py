@@ -4,16 +4,18 @@ import json
 import sys
 import time
 
-RUNS = {
-    "digits": {"hidden": 64, "epochs": 40, "batch": 32, "lr": 5e-3},
-    "mnist-5000": {"hidden": 100, "epochs": 30, "batch": 64, "lr": 1e-3},
+from .worker import Memory
+
+RUNS = {  # on scikit-learn's digits, and on 5,000 of MNIST's
+    "fit": {"hidden": 64, "epochs": 40, "batch": 32, "lr": 5e-3},
+    "odd-fit": {"hidden": 100, "epochs": 30, "batch": 64, "lr": 1e-3},
 }
 
 
 def data(name: str):
     from sklearn.model_selection import train_test_split
 
-    if name == "digits":
+    if name == "fit":
         from sklearn.datasets import load_digits
 
         x, y = load_digits(return_X_y=True)
@@ -32,7 +34,7 @@ def ours(x, y, seed, hidden, epochs, batch, lr):
     model = tm.nn.MLP([x.shape[1], hidden, 10])
     adam = tm.optim.Adam(model.parameters(), lr=lr)
     loss = tm.nn.functional.cross_entropy
-    tm.fit(model, x, y, loss=loss, optimizer=adam, epochs=epochs, batch_size=batch, progress=False)
+    tm.fit(model, x, y, loss=loss, optimizer=adam, epochs=epochs, batch_size=batch)
     return lambda x: model.predict(x).argmax(axis=1)
 
 
@@ -47,10 +49,11 @@ def sklearn(x, y, seed, hidden, epochs, batch, lr):
 def main(library: str, name: str, seed: str) -> None:
     x, x_test, y, y_test = data(name)
     __import__("tinygrad_math" if library == "ours" else "sklearn.neural_network")
-    start = time.perf_counter()
+    memory, start = Memory(), time.perf_counter()
     predict = {"ours": ours, "sklearn": sklearn}[library](x, y, int(seed), **RUNS[name])
     seconds = time.perf_counter() - start
-    print(json.dumps({"seconds": seconds, "accuracy": (predict(x_test) == y_test).mean()}))
+    figures = {"median": seconds, "memory": memory.growth()}
+    print(json.dumps(figures | {"accuracy": (predict(x_test) == y_test).mean()}))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """What is timed, and at which sizes."""
 
+import dataclasses
+
 import numpy as np
 
 from .families import (
@@ -15,6 +17,7 @@ from .families import (
     NeuralODE,
     Workload,
 )
+from .pretrained import DistilGPT2, ResNet18
 
 LEARNING_RATE = 1e-3
 SCALAR_WEIGHTS = np.linspace(-0.9, 0.9, 100).tolist()
@@ -39,6 +42,9 @@ MAIN = {
     "gp": GaussianProcess(batch=300),
     "per-sample": MLP((64, 64, 10), "per-sample", batch=128),
     "ensemble": Ensemble(32, (4, 16, 16, 1), batch=64),
+    "predict": MLP((64, 64, 10), "predict"),
+    "distilgpt2": DistilGPT2(length=32),
+    "resnet18": ResNet18((224, 224)),
 }
 
 SIBLINGS = {
@@ -58,6 +64,9 @@ SIBLINGS = {
     "odd-gp": GaussianProcess(batch=257),
     "odd-per-sample": MLP((51, 75, 7), "per-sample", batch=111),
     "odd-ensemble": Ensemble(27, (5, 19, 13, 1), batch=57),
+    "odd-predict": MLP((13, 37, 21, 3), "predict", activation="tanh"),
+    "odd-distilgpt2": DistilGPT2(length=111),
+    "odd-resnet18": ResNet18((187, 251)),
 }
 """Sizes that nothing is tuned on. They show whether the gains hold away from the main ones."""
 
@@ -70,3 +79,12 @@ OTHERS = {
 }
 
 WORKLOADS = MAIN | SIBLINGS | OTHERS
+
+
+def find(name: str) -> Workload:
+    """A workload, or one that is larger: "lstm:length:10" has ten times the length of "lstm"."""
+    if ":" not in name:
+        return WORKLOADS[name]
+    name, axis, factor = name.split(":")
+    size = getattr(WORKLOADS[name], axis) * int(factor)
+    return dataclasses.replace(WORKLOADS[name], **{axis: size})

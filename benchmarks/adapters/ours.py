@@ -1,6 +1,7 @@
 import numpy as np
 
 import tinygrad_math as tm
+from demos import distilgpt2, resnet18
 from tinygrad_math import nn, optim
 from tinygrad_math.nn import functional as F
 
@@ -9,11 +10,15 @@ from ..workloads import LEARNING_RATE, SCALAR_INPUTS, SCALAR_WEIGHTS, Workload
 
 
 def make(workload: Workload, compiled: bool = False):
+    if workload.kind == "predict":
+        return network(workload).predict, workload.batches()
+    if workload.kind == "distilgpt2":  # as in the demo: a cache that grows cannot be compiled
+        return _distilgpt2(workload), workload.batches()
     if workload.kind == "scalar":
         step, batches = _scalar(), SCALAR_INPUTS
     else:
-        step = (_per_sample if workload.kind == "per-sample" else _training)(workload)
-        batches = workload.batches()
+        build = {"per-sample": _per_sample, "resnet18": _resnet18}.get(workload.kind, _training)
+        step, batches = build(workload), workload.batches()
         batches = batches if compiled else [tuple(map(tm.Tensor, batch)) for batch in batches]
     return (tm.jit(step, backend="c") if compiled else step), batches
 
@@ -102,7 +107,9 @@ def _loss(w: Workload):
         return params, lambda x, y: formulas.gaussian_process(tm, _solve_lower, eye, *params, x, y)
     model = _mlp(w)
     named = dict(zip(model.state_dict(), params, strict=True))
-    losses = tm.vmap(lambda p, x, y: F.mse_loss(nn.functional_call(model, p, x), y), (0, None, None))
+    losses = tm.vmap(
+        lambda p, x, y: F.mse_loss(nn.functional_call(model, p, x), y), (0, None, None)
+    )
     return params, lambda x, y: losses(named, x, y).mean()
 
 
@@ -133,6 +140,27 @@ def _per_sample(workload: Workload):
 
     gradients = tm.vmap(tm.grad(loss_of), (None, 0, 0))
     return lambda x, y: list(gradients(params, x, y).values())
+
+
+def _resnet18(workload: Workload):
+    model = resnet18.ResNet18().eval()
+    model.load_state_dict(model.state_dict() | workload.state())
+    return tm.no_grad()(lambda x: model(x))
+
+
+def _distilgpt2(workload: Workload):
+    model = distilgpt2.GPT2()
+    model.load_state_dict(workload.state())
+    cache = start = {i: tuple(map(tm.Tensor, pair)) for i, pair in enumerate(workload.cache())}
+
+    @tm.no_grad()
+    def step(token):
+        nonlocal cache
+        full = cache[0][0].shape[1] == 2 * workload.length
+        logits, cache = model(token, start if full else cache)
+        return logits
+
+    return step
 
 
 def _scalar():

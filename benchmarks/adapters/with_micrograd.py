@@ -1,6 +1,7 @@
 from micrograd.engine import Value
 
-from ..workloads import SCALAR_INPUTS, SCALAR_WEIGHTS, Workload, scalar_graph
+from ..formulas import scalar_graph
+from ..workloads import SCALAR_INPUTS, SCALAR_WEIGHTS, Workload
 
 
 def make(workload: Workload):
