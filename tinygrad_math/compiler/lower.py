@@ -13,25 +13,22 @@ import numpy as np
 from ..autodiff import Op
 from ..autodiff.interface.arrays import is_along_rows, is_long_sum
 from ..autodiff.internal import Array, Shape, check
-from ..autodiff.ops import bundles, indexing, products, reductions, shapes, sorting, windows
+from ..autodiff.ops import bundles, convolutions, indexing, reductions, shapes, sorting, windows
 from ..autodiff.ops import elementwise as e
+from ..autodiff.ops.products import matmul
 from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form, loop, loop_with_effects
-from . import gathers
+from . import gathers, pieces, products
 from .expressions import C_TYPES, can_fuse
-from .values import Kind, Value, View
-
-FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-
-THIN_PRODUCT = 1 << 16
-"""Multiply-adds up to which a product with a vector is a fused loop. Above, it goes to BLAS."""
-
+from .values import FLOATS, Value, View, common_order, inverse
 
 _COMPARISONS = (e.less, e.less_equal, e.greater, e.greater_equal, e.equal, e.not_equal)
 
 
 def has_lowering(node: Node) -> bool:
     """Whether the node is of more use as it is than as its expansion."""
+    if node.op in _ONLY_IF:
+        return _ONLY_IF[node.op](node)
     return node.op in _RULES or bool(node.op and node.op.c_expression)
 
 
@@ -57,6 +54,7 @@ class Lowering:
         self.readers = Counter(x for node in program.nodes for x in node.inputs)
         self.readers.update([*program.outputs, *(x for s in program.state for x in s.nodes())])
         for node in program.nodes:
+            self.node = node
             self.views[node] = self.lower(node, [self.views[x] for x in node.inputs])
 
     def lower(self, node: Node, inputs: list[View]) -> View:
@@ -66,7 +64,7 @@ class Lowering:
         if op is None:
             return self.append(Value("source", shape, dtype))
         if node.size and all(x.size for x in inputs):
-            if op in _RULES and (view := _RULES[op](self, node, *inputs, **node.args)):
+            if op in _RULES and has_lowering(node) and (view := _RULES[op](self, node, *inputs, **node.args)):
                 return view
             if op.c_expression and (
                 op.built_in or shape == np.broadcast_shapes(*(x.shape for x in inputs))
@@ -75,6 +73,7 @@ class Lowering:
         return self.share(Value("call", shape, dtype, op, tuple(inputs), node.args))
 
     def append(self, value: Value) -> View:
+        value.node = self.node
         self.values.append(value)
         return value.whole()
 
@@ -106,8 +105,11 @@ class Lowering:
         if uniform and op.built_in and op is not e.cast:
             scalars = [x._replace(shape=(), strides=()) for x in inputs]
             return self.map(op, (), dtype, *scalars, **args).broadcast(shape)
-        value.inputs = tuple([self.recomputed(x.broadcast(shape)) for x in inputs])
-        return self.share(value)
+        inputs = tuple([x.broadcast(shape) for x in inputs])
+        order = common_order(len(shape), inputs)
+        value.shape = tuple([shape[i] for i in order])
+        value.inputs = tuple([self.recomputed(x.transposed(order)) for x in inputs])
+        return self.share(value).transposed(inverse(order))
 
     def recomputed(self, view: View) -> View:
         """Each reader of a comparison gets its own, since comparing beats storing bytes."""
@@ -129,10 +131,6 @@ class Lowering:
     def reshaped(self, view: View, shape: Shape) -> View:
         return view.reshaped(shape) or self.reshaped(self.copied(view), shape)
 
-    def indexes(self, arrays: Sequence[View]) -> bool:
-        """Whether C takes indexing by the arrays: in a body, or by a fixed pattern."""
-        return self.is_body or all(x.base.constant is not None for x in arrays)
-
     # One method for each op that is not simply a map or a call. None declines.
 
     def lower_reshape(self, node: Node, x: View, shape: Shape) -> View:
@@ -143,21 +141,17 @@ class Lowering:
 
     def lower_transpose(self, node: Node, x: View, axes: Shape) -> View:
         product = node.inputs[0]
-        if product.op is products.matmul and axes == (1, 0) and self.readers[product] == 1:
+        if product.op is matmul and axes == (1, 0) and self.readers[product] == 1:
             a, b = (self.views[factor] for factor in product.inputs)
             if len(a.shape) == len(b.shape) == 2 and a.size:  # (AB)ᵀ = BᵀAᵀ comes out in order
-                return self.lower_matmul(node, b.swapped(), a.swapped()) or x.transposed(axes)
+                return products.matmul(self, node, b.swapped(), a.swapped()) or x.transposed(axes)
         return x.transposed(axes)
 
     def lower_index(self, node: Node, x: View, *arrays: View, key: Any) -> View | None:
-        if not arrays:
-            return x.indexed(key)
-        return gathers.gather(self, x, key, arrays, node.shape) if self.indexes(arrays) else None
+        return gathers.gather(self, x, key, arrays, node.shape) if arrays else x.indexed(key)
 
     def lower_windows(self, node: Node, x: View, **geometry: Shape) -> View:
-        shape, strides = windows.layout(x.shape, x.strides, **geometry)
-        strides = tuple([s if n > 1 else 0 for s, n in zip(strides, shape, strict=True)])
-        return x._replace(shape=shape, strides=strides)
+        return x.windows(**geometry)
 
     def lower_multiply(self, node: Node, a: View, b: View) -> View | None:
         for x, factor in ((a, b), (b, a)):
@@ -194,92 +188,27 @@ class Lowering:
             power = self.map(e.multiply, shape, dtype, power, x) if bit == "1" else power
         return power
 
-    def reduced(self, op: Op, node: Node, x: View, axis: Shape) -> View:
-        shape = reductions.kept_shape(x.shape, axis)
-        if shape == x.shape:
-            x = x if x.dtype == node.dtype else self.copied(x, node.dtype)
-            return self.reshaped(x, node.shape)
-        long_doubles = node.dtype == np.float64 and x.size > 4096 * node.size
-        kind: Kind = "call"
-        dtype = node.dtype
-        if _fit_in_loops(node, x) and not long_doubles:  # those need NumPy's pairwise sums
-            kind, x = "reduce", self.recomputed(x)
-            if op is reductions.total and is_long_sum(x, axis) and not is_along_rows(x.shape, axis):
-                dtype = np.dtype(np.float64)  # since the loop adds into the result itself
-        y = self.share(Value(kind, shape, dtype, op, (x,), {"axis": axis, "keepdims": True}))
-        return self.reshaped(y if dtype == node.dtype else self.copied(y, node.dtype), node.shape)
+    def reduced(self, op: Op, x: View, axis: Shape, dtype: Any) -> View:
+        """With the reduced axes kept, at length 1."""
+        order = common_order(len(x.shape), [x])
+        x, axis = x.transposed(order), tuple(sorted(map(order.index, axis)))
+        shape, kind, running = reductions.kept_shape(x.shape, axis), "call", dtype
+        if shape != x.shape:
+            long_doubles = dtype == np.float64 and x.size > 4096 * math.prod(shape)
+            if {dtype, x.dtype} <= C_TYPES.keys() and not long_doubles:  # those are added pairwise
+                kind, x = "reduce", self.recomputed(x)
+                is_long = op is reductions.total and is_long_sum(x, axis)
+                if is_long and not is_along_rows(x.shape, axis):
+                    running = np.dtype(np.float64)  # since the loop adds into the result itself
+            args = {"axis": axis, "keepdims": True}
+            x = self.share(Value(kind, shape, running, op, (x,), args))  # type: ignore[arg-type]
+        return (x if x.dtype == dtype else self.copied(x, dtype)).transposed(inverse(order))
 
     def lower_reduction(self, node: Node, x: View, axis: Shape, keepdims: bool) -> View | None:
         assert node.op is not None
-        has_identity = node.op is reductions.total or x.dtype in FLOATS  # ±∞, for max and min
-        return self.reduced(node.op, node, x, axis) if has_identity else None
-
-    def lower_matmul(self, node: Node, a: View, b: View) -> View | None:
-        if node.dtype not in FLOATS:
+        if node.op is not reductions.total and x.dtype not in FLOATS:  # max and min start from ±∞
             return None
-        a = self.factor(self.reshaped(a, (1, *a.shape)) if len(a.shape) == 1 else a, node.dtype)
-        b = self.factor(self.reshaped(b, (*b.shape, 1)) if len(b.shape) == 1 else b, node.dtype)
-        if len(a.shape) > 2 and len(b.shape) == 2:  # one tall product in place of many
-            a = self.reshaped(a, (a.size // a.shape[-1], a.shape[-1]))
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        (m, k), n = a.shape[-2:], b.shape[-1]
-        thin = not batch and 1 in (m, k, n) and m * k * n <= THIN_PRODUCT
-        if thin and (product := self.thin_product(node, a, b)):
-            return product
-        a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
-        if self.is_body and len(batch) > 1:  # the kernel takes one batch axis
-            batch = (math.prod(batch),)
-            a, b = (self.reshaped(x, batch + x.shape[-2:]) for x in (a, b))
-        value = Value("product", (*batch, m, n), node.dtype, products.matmul, (a, b))
-        return self.reshaped(self.share(value), node.shape)
-
-    def factor(self, x: View, dtype: Any) -> View:
-        """A matrix in a layout that BLAS accepts."""
-        steps = [s for s, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1]
-        fits = not steps or (min(steps) > 0 and (len(steps) == 1 or min(steps) == 1))
-        return x if fits and x.dtype == dtype else self.copied(x, dtype)
-
-    def thin_product(self, node: Node, a: View, b: View) -> View | None:
-        """A product with a vector, which would leave most of a register tile empty, as a loop."""
-        (m, k), n = a.shape, b.shape[1]
-        if k == 1:
-            return self.reshaped(self.map(e.multiply, (m, n), node.dtype, a, b), node.shape)
-        matrix, vector = (a, b.swapped()) if n == 1 else (b.swapped(), a)
-        if matrix.strides[0] == 1:
-            matrix, vector, axis = matrix.swapped(), vector.swapped(), 0
-        elif k >= 32 or matrix.shape[0] == 1:
-            axis = 1
-        else:
-            return None
-        terms = self.map(e.multiply, matrix.shape, node.dtype, matrix, vector)
-        return self.reduced(reductions.total, node, terms, (axis,))
-
-    def lower_concatenate(self, node: Node, *parts: View, axis: int) -> View | None:
-        ends = np.cumsum([0, *(x.shape[axis] for x in parts)]).tolist()
-        keys = [(slice(None),) * axis + (slice(*ends[i : i + 2]),) for i in range(len(parts))]
-        return self.pieces(node, parts, keys)
-
-    def lower_scatter(self, node: Node, *inputs: View, keys: Any, shape: Shape) -> View | None:
-        arrays, pieces = iter(inputs[len(keys) :]), []
-        for part, key in zip(inputs, keys, strict=False):
-            indices = [next(arrays) for x in key if x == indexing.ARRAY]
-            piece = (
-                self.indexes(indices) and gathers.scatter(self, part, key, indices, shape)
-                if indices
-                else (part, key)
-            )
-            if not piece:
-                return None
-            pieces.append(piece)
-        return self.pieces(node, *zip(*pieces, strict=True))
-
-    def pieces(self, node: Node, parts: Sequence[View], keys: Any) -> View | None:
-        if not _fit_in_loops(node, *parts):
-            return None
-        if node.op is indexing.scatter:
-            parts, keys = [self.constant(np.zeros((), node.dtype)), *parts], [(), *keys]
-        value = Value("pieces", node.shape, node.dtype, node.op, tuple(parts), {"keys": keys})
-        return self.share(value)
+        return self.reshaped(self.reduced(node.op, x, axis, node.dtype), node.shape)
 
     def lower_check(self, node: Node, ok: View, *values: View, **details: Any) -> View | None:
         if ok.dtype != bool:
@@ -288,10 +217,11 @@ class Lowering:
         return self.append(Value("check", node.shape, node.dtype, node.op, inputs, details))
 
     def lower_along(self, node: Node, x: View, **args: Any) -> View | None:
-        """For short rows, a plain kernel that keeps a loop in C beats a call of NumPy."""
+        """For short rows, a plain kernel beats a call of NumPy."""
         axis = args.get("axis", -1)
         length = x.size if axis is None or not x.shape else x.shape[axis]
-        if not (self.is_body and x.dtype in FLOATS and x.shape and length <= 256):
+        is_cheap = self.is_body or x.size <= 4096
+        if not (is_cheap and x.dtype in FLOATS and x.shape and length <= 256):
             return None
         return self.share(Value("along", node.shape, node.dtype, node.op, (self.dense(x),), args))
 
@@ -321,10 +251,6 @@ class Lowering:
         return self.known[key]
 
 
-def _fit_in_loops(*values: Node | View) -> bool:
-    return all(x.dtype in C_TYPES for x in values)
-
-
 _ALONG = (
     *(reductions.first_largest, reductions.first_smallest),
     *(reductions.running_total, sorting.sorting_order),
@@ -333,9 +259,10 @@ _RULES: dict[Op | None, Callable[..., View | None]] = {
     shapes.reshaped: Lowering.lower_reshape,
     shapes.broadcast: Lowering.lower_broadcast_to,
     shapes.transposed: Lowering.lower_transpose,
-    shapes.concatenated: Lowering.lower_concatenate,
+    shapes.concatenated: pieces.concatenate,
     indexing.take: Lowering.lower_index,
-    indexing.scatter: Lowering.lower_scatter,
+    indexing.scatter: pieces.scatter,
+    windows.overlap_add: pieces.overlap_add,
     windows.windows: Lowering.lower_windows,
     e.multiply: Lowering.lower_multiply,
     e.select: Lowering.lower_where,
@@ -344,10 +271,20 @@ _RULES: dict[Op | None, Callable[..., View | None]] = {
     reductions.total: Lowering.lower_reduction,
     reductions.largest: Lowering.lower_reduction,
     reductions.smallest: Lowering.lower_reduction,
-    products.matmul: Lowering.lower_matmul,
+    matmul: products.matmul,
+    convolutions.convolve: products.convolve,
+    convolutions.convolve_transposed: products.convolve_transposed,
+    convolutions.kernel_gradient: products.kernel_gradient,
     check: Lowering.lower_check,
     **dict.fromkeys(_ALONG, Lowering.lower_along),
     loop: Lowering.lower_loop,
     loop_with_effects: Lowering.lower_loop,
     bundles.output: Lowering.lower_output,
 }
+_ONLY_IF: dict[Op | None, Callable[[Node], bool]] = {
+    windows.overlap_add: pieces.tiles_exactly,
+    convolutions.convolve: products.can_slide,
+    convolutions.convolve_transposed: products.has_one_float_dtype,
+    convolutions.kernel_gradient: products.can_slide,
+}
+"""Other nodes of these ops give way to their expansions."""

@@ -15,7 +15,7 @@ from ..autodiff.ops import elementwise, indexing
 from ..autodiff.program import Node, Program, State, simplified
 from ..autodiff.transforms.loop import Form, loop
 from .lower import Lowering, copy_of, has_lowering
-from .values import Value, View, squeezed
+from .values import Value, View, common_order, squeezed
 
 MAX_LOOP = 48
 """Ops in one loop. A C compiler's time grows faster than a function's length."""
@@ -67,8 +67,11 @@ class Schedule:
         """The same schedule with one op to a loop, for a writer that takes them one by one."""
         steps: list[Step] = []
         for step in self.steps:
-            fused = step.members if isinstance(step, Loop) and len(step.members) > 1 else []
-            steps += [part for value in fused for part in _alone(value)] or [step]
+            if isinstance(step, Loop):
+                *others, last = step.members
+                steps += [part for value in others for part in _alone(value)]
+                step = Loop(step.shape, [last], {last: step.stores[last]})
+            steps.append(step)
         return replace(self, steps=steps, homes=_commit(steps, self.homes))
 
 
@@ -224,11 +227,13 @@ def _fused(values: list[Value], wanted: set[Value]) -> list[Step]:
             joined.members.insert(0, value)
             if value in wanted or any(i != at for i, _ in uses):
                 joined.stores[value] = value.whole()
-        else:
-            steps += reversed(_alone(value))
-            at = len(steps) - 1
-        for view in value.inputs:
-            readers[view.base].append((at, view))
+            for view in value.inputs:
+                readers[view.base].append((at, view))
+            continue
+        for step in reversed(_alone(value)):
+            for view in reads(step):
+                readers[view.base].append((len(steps), view))
+            steps.append(step)
     return steps[::-1]
 
 
@@ -236,8 +241,6 @@ def _joins(value: Value, step: Step) -> bool:
     if value.kind != "map" or not isinstance(step, Loop) or len(step.members) >= MAX_LOOP:
         return False
     last = step.members[-1]
-    if last not in step.stores or step.stores[last].base is not last:  # one piece of several
-        return False
     if last.kind == "reduce" and len(step.shape) > 1 and step.shape[-1] < SHORT_ROW:
         along_rows = (
             max(i for i, n in enumerate(last.inputs[0].shape) if n > 1) in last.args["axis"]
@@ -257,11 +260,11 @@ def _alone(value: Value) -> list[Step]:
         return [value]
     loops: list[Step] = []
     for part, key in zip(value.inputs, value.args["keys"], strict=True):
-        target = value.whole().indexed(key)
-        adds = bool(loops) and value.op is indexing.scatter
-        inputs = (target, part.broadcast(target.shape)) if adds else (part.broadcast(target.shape),)
-        piece = Value(
-            "map", target.shape, value.dtype, elementwise.add if adds else elementwise.cast, inputs
-        )
+        target = value.whole().transposed(value.args["axes"]).indexed(key)
+        order = common_order(len(target.shape), [target])
+        part, target = part.broadcast(target.shape).transposed(order), target.transposed(order)
+        adds = bool(loops) and value.args["adds"]
+        op, inputs = (elementwise.add, (target, part)) if adds else (elementwise.cast, (part,))
+        piece = Value("map", target.shape, value.dtype, op, inputs, node=value.node)
         loops.append(Loop(squeezed(target.shape), [piece], {piece: target}))
     return loops

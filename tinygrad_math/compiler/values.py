@@ -11,6 +11,10 @@ import numpy as np
 
 from ..autodiff import Op
 from ..autodiff.internal import Array, Shape
+from ..autodiff.ops import windows
+from ..autodiff.program import Node
+
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 Kind: TypeAlias = (
     Literal["source", "map", "reduce", "product", "pieces", "check", "call"]
@@ -20,7 +24,7 @@ Kind: TypeAlias = (
 of the result. A call is any other op, which only its own forward can compute.
 
 A loop writes its results, and its own memory is room for its body to work in. The last three kinds
-keep a body in C: indexing by arrays, its gradient, and ops along short rows."""
+are indexing by arrays, its gradient, and ops along short rows."""
 
 
 @dataclass(eq=False, slots=True)
@@ -35,6 +39,7 @@ class Value:
     args: Mapping[str, Any] = field(default_factory=dict)
     constant: Array | None = None
     body: Any = None  # of a loop, once it is scheduled
+    node: Node | None = None  # what it was made for
 
     @property
     def size(self) -> int:
@@ -99,25 +104,55 @@ class View(NamedTuple):
         """The view in another shape, or None if that takes a copy."""
         if self.is_dense():
             return self._replace(shape=shape, strides=dense_strides(shape))
-        if not any(self.strides):
-            return self._replace(shape=shape, strides=(0,) * len(shape))
-        if squeezed(shape) != squeezed(self.shape):
-            return None
-        strides = iter([s for s, n in zip(self.strides, self.shape, strict=True) if n != 1])
-        return self._replace(
-            shape=shape, strides=tuple([0 if n == 1 else next(strides) for n in shape])
-        )
+        runs: list[list[int]] = []  # the length and stride of axes that run straight through
+        for n, stride in zip(self.shape, self.strides, strict=True):
+            if n > 1 and runs and runs[-1][1] == n * stride:
+                runs[-1] = [runs[-1][0] * n, stride]
+            elif n > 1:
+                runs.append([n, stride])
+        strides = []
+        for n in reversed(shape):
+            if n > 1 and (not runs or runs[-1][0] % n):
+                return None
+            length, stride = runs.pop() if n > 1 else (1, 0)
+            runs += [[length // n, stride * n]] if length > n > 0 else []
+            strides.append(stride)
+        return self._replace(shape=shape, strides=tuple(strides[::-1]))
+
+    def strided(self, shape: Shape, strides: Sequence[int], offset: int = 0) -> View:
+        """Another view of the same base, from `offset` elements further on."""
+        strides = tuple([s if n > 1 else 0 for s, n in zip(strides, shape, strict=True)])
+        return View(self.base, shape, strides, self.offset + offset)
+
+    def windows(self, **geometry: Shape) -> View:
+        return self.strided(*windows.layout(self.shape, self.strides, **geometry))
 
     def indexed(self, key: tuple[Any, ...]) -> View:
         """The view under ints, slices, None and `...`. NumPy works it out, reading nothing."""
         model = np.lib.stride_tricks.as_strided(np.empty(1, np.int8), self.shape, self.strides)
         part = model[key if ... in key else (*key, ...)]
-        strides = tuple([s if n > 1 else 0 for s, n in zip(part.strides, part.shape, strict=True)])
-        offset = self.offset + part.ctypes.data - model.ctypes.data
-        return View(self.base, part.shape, strides, offset)
+        return self.strided(part.shape, part.strides, part.ctypes.data - model.ctypes.data)
 
     def on(self, memory: Array) -> Array:
         """The array that the view describes, given the memory of its base."""
         size = self.dtype.itemsize
         strides = [s * size for s in self.strides]
         return np.ndarray(self.shape, self.dtype, memory, self.offset * size, strides)
+
+
+def common_order(ndim: int, views: Sequence[View]) -> Shape:
+    """The axes from the outermost in memory to the innermost, if the views agree, or else C's.
+
+    A view that is broadcast has no say. Work in this order reads and writes straight through.
+    """
+    axes, orders = tuple(range(ndim)), set()
+    for view in views if ndim > 1 else ():
+        long = [i for i in axes if view.shape[i] > 1]
+        if all(view.strides[i] for i in long):
+            by_stride = iter(sorted(long, key=lambda i: -abs(view.strides[i])))  # noqa: B023
+            orders.add(tuple([next(by_stride) if i in long else i for i in axes]))
+    return orders.pop() if len(orders) == 1 else axes
+
+
+def inverse(order: Shape) -> Shape:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))

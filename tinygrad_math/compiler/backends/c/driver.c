@@ -112,10 +112,10 @@ static int run_steps(const word *program) {
   const word steps = program[0], threads = program[1], *step = program + 2;
   for (word i = 1; i <= steps; i++, step += 3 + step[2]) {
     kernel function = (kernel)step[0];
-    if (step[1] > 1 && threads > 1 && !atomic_flag_test_and_set(&taken)) {
-      share(function, step + 3, step[1], (int)threads);
+    if (step[1] < -1 && threads > 1 && !atomic_flag_test_and_set(&taken)) {
+      share(function, step + 3, -step[1], (int)threads);
       atomic_flag_clear(&taken);
-    } else if (function(step + 3, 0, step[1])) {
+    } else if (function(step + 3, 0, step[1] < 0 ? -step[1] : step[1])) {
       return (int)i;
     }
   }

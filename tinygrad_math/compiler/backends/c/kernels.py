@@ -11,31 +11,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ....autodiff.internal import Array
-from ...lower import THIN_PRODUCT
 from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
-from . import build, linalg
+from . import build, linalg, products
 from .loops import LoopWriter
 
 MAX_LINES = 2500
 """Of distinct kernels, which build at about 1,000 lines a second. Past it, ops are not fused, so
 that equal ones share a kernel. If that is still too long, "auto" stays on NumPy."""
 
-BLAS_FROM = 1 << 30
-"""Multiply-adds from which NumPy's BLAS, which blocks for every cache, overtakes product.c.
-
-Its threads spin while they wait, and would fight ours for the cores, so a plan that has such a
-product leaves all parallel work to it."""
-
-PARALLEL_PRODUCT = 1 << 20
-"""Multiply-adds from which a product is shared between threads."""
-
 
 class Instruction(NamedTuple):
     kernel: tuple[str, str]  # a library's source, and a function in it
     extent: int
-    arguments: list[int | tuple[Value, int]]  # numbers, and pointers as (value, offset)
+    arguments: list[Any]  # numbers, arrays, and pointers as (value, offset)
+    shared: bool = False  # between threads
 
 
 @functools.cache
@@ -45,7 +38,7 @@ def _text(name: str, bits: int | None = None) -> str:
 
 
 def product_source(bits: int) -> str:
-    return _text("kernel.h") + _text("product.c", bits)
+    return _text("kernel.h") + _text("vectors.h", bits) + _text("product.c")
 
 
 def driver_source() -> str:
@@ -73,22 +66,20 @@ class Kernels:
         headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
         headers += [_text("special.h")] * ("special_" in code)
         self.source = "\n".join(["#include <math.h>", _text("kernel.h"), *headers, code])
-        products = [x for x in self.schedule.steps if isinstance(x, Value) and x.kind == "product"]
-        self.blas = any(_multiply_adds(x) >= BLAS_FROM for x in products)
-        self.threads = 1 if self.blas else _threads()
+        self.threads = _threads()
         self.instructions: dict[Step, Instruction] = {}
         self.bodies: dict[Value, Kernels] = {}  # each has a library of its own
         for step in self.schedule.steps:
             if isinstance(step, Loop):
                 w = loops[step]
                 self.instructions[step] = Instruction(
-                    (self.source, bodies[w.text]), w.extent, [*w.pointers]
+                    (self.source, bodies[w.text]), w.extent, [*w.pointers], w.extent > 1
                 )
             elif step.kind == "check":
                 arguments = [self.pointer(step.inputs[0]), step.inputs[0].size]
                 self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)  # type: ignore[arg-type]
-            elif step.kind == "product" and (instruction := self._product(step)):
-                self.instructions[step] = instruction
+            elif step.kind == "product":
+                self.instructions[step] = self._product(step)
             elif step.kind in ("gather", "scatter"):
                 self.instructions[step] = self._indexing(step)
             elif step.kind == "along":
@@ -108,18 +99,10 @@ class Kernels:
     def pointer(self, view: View) -> tuple[Value, int]:
         return self.schedule.home(view.base), view.offset
 
-    def _product(self, value: Value) -> Instruction | None:
-        a, b = value.inputs
-        (m, k), n, count = a.shape[-2:], b.shape[-1], math.prod(a.shape[:-2])
-        large = _multiply_adds(value) >= min(PARALLEL_PRODUCT, BLAS_FROM)
-        long_and_thin = min(m, n) == 1 and m * k * n > THIN_PRODUCT
-        if (self.blas and large) or long_and_thin or len(a.shape) > 3:  # it takes one batch axis
-            return None
-        pointers = [self.pointer(x) for x in (a, b, value.whole())]
-        strides = [s for x in (a, b) for s in (0, *x.strides)[-3:]]
-        extent = 8 * self.threads if count * m * k * n >= PARALLEL_PRODUCT else 1
-        kernel = product_source(8 * value.dtype.itemsize), "product"
-        return Instruction(kernel, extent, [*pointers, count, m, k, n, *strides, extent])
+    def _product(self, value: Value) -> Instruction:
+        name, extent, arguments = products.instruction(value, self.pointer, self.threads, False)
+        kernel = product_source(8 * value.dtype.itemsize), name
+        return Instruction(kernel, extent, arguments, products.is_worth_sharing(value))
 
     def _indexing(self, value: Value) -> Instruction:
         x, *indices = value.inputs
@@ -146,11 +129,6 @@ class Kernels:
         return build.load(list(dict.fromkeys([driver_source(), *used])))
 
 
-def _multiply_adds(product: Value) -> int:
-    a, b = product.inputs
-    return a.shape[-2] * a.shape[-1] * b.shape[-1]
-
-
 def _threads() -> int:
     """The cores that this process may use, or fewer if OMP_NUM_THREADS, which BLAS obeys, says."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -171,12 +149,14 @@ class Segment:
         program = [len(steps), kernels.threads]
         self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
         for step in steps:
-            (source, name), extent, _ = kernels.instructions[step]
+            (source, name), extent, _, shared = kernels.instructions[step]
             arguments = arguments_of(step)
             address = ctypes.cast(getattr(kernels.libraries[source], name), ctypes.c_void_p).value
-            program += [address or 0, extent, len(arguments)]
+            program += [address or 0, -extent if shared else extent, len(arguments)]
             for argument in arguments:
-                if not isinstance(argument, int):
+                if isinstance(argument, np.ndarray):  # which the instruction keeps alive
+                    argument = argument.ctypes.data
+                elif not isinstance(argument, int):
                     value, offset = argument
                     self.pointers[value].append((len(program), offset * value.dtype.itemsize))
                 program.append(argument if isinstance(argument, int) else 0)

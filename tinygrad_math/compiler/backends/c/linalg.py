@@ -7,8 +7,7 @@ from typing import Any
 
 from ....autodiff import Op
 from ....autodiff.ops import matrices
-from ...lower import FLOATS
-from ...values import Value, View
+from ...values import FLOATS, Value, View
 
 LARGEST_SIDE: dict[Op | None, int] = {
     matrices.solve: 32,

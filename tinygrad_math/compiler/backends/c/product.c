@@ -1,118 +1,19 @@
-/* C = A B, for a batch of strided A (m by k) and B (k by n), and C in order.
+/* C = A B, for a batch of A (m by k) and B (k by n), and C in order. It follows vectors.h.
 
-   A tile of C stays in registers while a panel of B, a few vectors wide, streams past it. A panel
-   is first packed into order, unless B is small and in order already. */
-#pragma STDC FP_CONTRACT ON
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("fp-contract=fast")
-#endif
+   A's element is at rows[i] + depth[p], from two tables, so A can be the windows of an image.
+   A tile of C stays in registers while a panel of B, a few vectors wide, streams past it from the
+   first cache. The band of A that meets each panel stays in the second. */
+enum { PANEL = WIDE * LANES, DEPTH = BYTES == 64 ? 128 : 256, BAND = 240 * 4 / sizeof(real) };
 
-#if BITS == 32
-typedef float real;
-typedef int lane;
-#else
-typedef double real;
-typedef long long lane;
-#endif
-
-#if defined(__AVX512F__)
-#define BYTES 64
-#elif defined(__AVX__)
-#define BYTES 32
-#else
-#define BYTES 16
-#endif
-#if defined(__AVX512F__) || defined(__aarch64__) /* 32 registers */
-#define WIDE 4
-#else
-#define WIDE 2
-#endif
-#define LANES (BYTES * 8 / BITS)
-enum { PANEL = WIDE * LANES, DEPTH = 128 };
-
-typedef real vector __attribute__((vector_size(BYTES), aligned(sizeof(real)), may_alias));
-typedef lane indices __attribute__((vector_size(BYTES)));
-
-#define PAIR(i) (i), (i) + LANES
-#if LANES == 2
-#define ZIP(i) PAIR(i)
-#elif LANES == 4
-#define ZIP(i) PAIR(i), PAIR(i + 1)
-#elif LANES == 8
-#define ZIP(i) PAIR(i), PAIR(i + 1), PAIR(i + 2), PAIR(i + 3)
-#else
-#define ZIP(i) PAIR(i), PAIR(i + 1), PAIR(i + 2), PAIR(i + 3), \
-               PAIR(i + 4), PAIR(i + 5), PAIR(i + 6), PAIR(i + 7)
-#endif
-#if defined(__clang__)
-#define INTERLEAVE(a, b, i) __builtin_shufflevector(a, b, ZIP(i))
-#else
-#define INTERLEAVE(a, b, i) __builtin_shuffle(a, b, (indices){ZIP(i)})
-#endif
-#define UNROLLED _Pragma("GCC unroll 16")
-
-INLINE word least(word a, word b) { return a < b ? a : b; }
-
-/* The first n lanes, for 0 < n <= LANES. No memory past them is touched. */
-#if defined(__AVX512F__)
-#if BITS == 32
-#define MASKED(verb) __builtin_ia32_##verb##ups512_mask
-#else
-#define MASKED(verb) __builtin_ia32_##verb##upd512_mask
-#endif
-INLINE vector load(const real *p, word n) {
-  return MASKED(load)(p, (vector){0}, (1u << n) - 1);
-}
-INLINE void store(real *p, vector v, word n) { MASKED(store)(p, v, (1u << n) - 1); }
-#else
-static __attribute__((noinline)) vector load_part(const real *p, word n) {
-  real lanes[LANES] = {0};
-  UNROLLED for (int i = 0; i < LANES; i++) if (i < n) lanes[i] = p[i];
-  return *(vector *)lanes;
-}
-static __attribute__((noinline)) void store_part(real *p, vector v, word n) {
-  UNROLLED for (int i = 0; i < LANES; i++) if (i < n) p[i] = v[i];
-}
-INLINE vector load(const real *p, word n) {
-  return n == LANES ? *(const vector *)p : load_part(p, n);
-}
-INLINE void store(real *p, vector v, word n) {
-  if (n == LANES) *(vector *)p = v; else store_part(p, v, n);
-}
-#endif
-
-/* Packs k by n elements of B into rows of `width`, a multiple of LANES, padded with zeros. */
-static void pack(real *to, word width, const real *b, word row, word column, word k, word n) {
-  for (word j = 0; j < n; j += LANES) {
-    const word lanes = least(LANES, n - j);
-    if (column == 1) {
-      for (word p = 0; p < k; p++) *(vector *)(to + p * width + j) = load(b + p * row + j, lanes);
-    } else if (row == 1) { /* B is a transpose: interleaving log2(LANES) times turns a square */
-      for (word p = 0; p < k; p += LANES) {
-        vector v[LANES], w[LANES];
-        UNROLLED for (int i = 0; i < LANES; i++)
-          v[i] = i < lanes ? load(b + (j + i) * column + p, least(LANES, k - p)) : (vector){0};
-        UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++) {
-          UNROLLED for (int i = 0; i < LANES / 2; i++) {
-            w[2 * i] = INTERLEAVE(v[i], v[i + LANES / 2], 0);
-            w[2 * i + 1] = INTERLEAVE(v[i], v[i + LANES / 2], LANES / 2);
-          }
-          UNROLLED for (int i = 0; i < LANES; i++) v[i] = w[i];
-        }
-        UNROLLED for (int i = 0; i < LANES; i++) *(vector *)(to + (p + i) * width + j) = v[i];
-      }
-    } else {
-      for (word p = 0; p < k; p++)
-        for (word i = 0; i < LANES; i++)
-          to[p * width + j + i] = i < lanes ? b[p * row + (j + i) * column] : 0;
-    }
-  }
-}
+/* The arguments, as products.py gives them. A_ROW and A_COLUMN are 0 unless A is to be packed. */
+enum { A, B, C, PACKED_B, A_BATCH, A_ROWS, A_DEPTH, B_BATCH, M, K, N };
+enum { A_ROW = N + 1, A_COLUMN, B_ROW, B_COLUMN, BANDS, STRIPS };
 
 typedef struct {
   const real *a, *b;
   real *c;
-  word a_row, a_column, b_row, c_row, k, last; /* `last` lanes of the last vector are in C */
+  const word *rows, *depth;
+  word b_row, c_row, k, last; /* `last` lanes of the last vector are in C */
   int adds;
 } block;
 
@@ -121,16 +22,20 @@ INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word
   vector sum[8][WIDE];
   const real *a[8], *b = x->b;
   UNROLLED for (int r = 0; r < ROWS; r++) {
-    a[r] = x->a + least(i + r, m - 1) * x->a_row;
+    a[r] = x->a + x->rows[least(i + r, m - 1)];
+    __asm__("" : "+r"(a[r])); /* so that each row keeps a register, and needs no addition below */
     UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] = (vector){0};
   }
-  const word a_column = x->a_column, b_row = x->b_row, c_row = x->c_row, last = x->last;
-  for (word left = x->k, p = 0; left; left--, p += a_column, b += b_row) {
-    UNROLLED for (int r = 0; r < ROWS; r++) {
-      UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] += a[r][p] * ((const vector *)b)[v];
-    }
-  }
+  const word b_row = x->b_row, c_row = x->c_row, last = x->last;
   real *c = x->c + i * c_row;
+  UNROLLED for (int r = 0; r < ROWS; r++) __builtin_prefetch(c + r * c_row, 1);
+  const word *p = x->depth, *end = p + x->k;
+  do {
+    UNROLLED for (int r = 0; r < ROWS; r++) {
+      UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] += a[r][*p] * ((const vector *)b)[v];
+    }
+    b += b_row;
+  } while (++p < end);
   const int adds = x->adds;
   UNROLLED for (int r = 0; r < ROWS; r++, c += c_row) {
     if (i + r >= m) break;
@@ -154,9 +59,9 @@ TILE(4, WIDE)
 TILE(8, 2)
 #endif
 
-/* Rows i to m of a panel that is n wide. */
-static void panel(block x, word i, word m, word n) {
-  word vectors = (n + LANES - 1) / LANES;
+/* m rows of a panel that is n wide. */
+static void panel(block x, word m, word n) {
+  word vectors = (n + LANES - 1) / LANES, i = 0;
   const word last = n - (vectors - 1) * LANES;
   x.last = last;
   if (vectors == WIDE) {
@@ -175,35 +80,110 @@ static void panel(block x, word i, word m, word n) {
     for (; i < m; i += 8) tile_8_1(&x, i, m);
 }
 
-/* The work is cut into panels, and those into bands of rows if threads would otherwise idle. */
-KERNEL(product) {
-  const word count = arguments[3], m = arguments[4], k = arguments[5], n = arguments[6], extent = arguments[13];
-  const word *a = arguments + 7, *b = arguments + 10; /* strides: of the batch, a row and a column */
-  const word panels = (n + PANEL - 1) / PANEL;
-  word bands = 1, rows = m, first = 0, end = count * panels;
-  if (extent > 1) {
-    bands = least((m + 47) / 48, (extent / 4 + end - 1) / end);
-    rows = ((m + bands - 1) / bands + 7) / 8 * 8;
-    first = end * bands * lo / extent, end = end * bands * hi / extent;
-  }
-  const int in_order = b[2] == 1 && (b[1] <= PANEL || rows <= 12);
+/* The block's m rows of A, with the columns of B from j to `end`. x.b is where B's rows start. */
+static void band(const word *arguments, block x, word p, word m, word j, word end) {
+  const word b_row = arguments[B_ROW], b_column = arguments[B_COLUMN];
+  const int in_order = b_column == 1 && (b_row <= 4 * PANEL || m <= 12);
+  const real *b = x.b, *all = (const real *)arguments[PACKED_B];
   real packed[DEPTH * PANEL] __attribute__((aligned(64)));
-  for (word task = first; task < end; task++) {
-    word batch = 0, j = 0, i = 0;
-    if (task) batch = task / bands / panels, j = task / bands % panels * PANEL, i = task % bands * rows;
-    const word width = least(PANEL, n - j), padded = (width + LANES - 1) / LANES * LANES;
-    for (word p = 0; p < k && i < m; p += DEPTH) {
-      block x = {
-          .a = (const real *)arguments[0] + batch * a[0] + p * a[2],
-          .b = (const real *)arguments[1] + batch * b[0] + p * b[1] + j * b[2],
-          .c = (real *)arguments[2] + batch * m * n + j,
-          .a_row = a[1], .a_column = a[2], .b_row = b[1], .c_row = n,
-          .k = least(DEPTH, k - p), .adds = p > 0};
-      if (!in_order || width != padded) {
-        pack(packed, padded, x.b, b[1], b[2], x.k, width);
-        x.b = packed, x.b_row = padded;
+  for (x.c += j; j < end; j += PANEL, x.c += PANEL) {
+    const word width = least(PANEL, end - j), padded = rounded_up(width, LANES);
+    if (all) {
+      x.b = all + j * rounded_up(arguments[K], LANES) + p * PANEL, x.b_row = PANEL;
+    } else if (in_order && width == padded) {
+      x.b = b + j, x.b_row = b_row;
+    } else {
+      pack(packed, padded, b + j * b_column, b_row, b_column, x.k, width);
+      x.b = packed, x.b_row = padded;
+    }
+    panel(x, m, width);
+  }
+}
+
+/* The same, from a copy of A in strips of LANES rows. Far-apart rows would evict each other. */
+static __attribute__((noinline)) void packed_band(
+    const word *arguments, block x, word p, word m, word j, word end) {
+  real packed[(BAND + LANES) * DEPTH] __attribute__((aligned(64)));
+  word rows[BAND], depth[DEPTH];
+  const real *a = x.a + x.rows[0] + x.depth[0];
+  const word a_row = arguments[A_ROW], strip = rounded_up(x.k, LANES) * LANES;
+  for (word i = 0; i < m; i += LANES)
+    pack(packed + i / LANES * strip, LANES, a + i * a_row, arguments[A_COLUMN], a_row, x.k,
+         least(LANES, m - i));
+  for (word i = 0; i < m; i++) rows[i] = i / LANES * strip + i % LANES;
+  for (word q = 0; q < x.k; q++) depth[q] = q * LANES;
+  x.a = packed, x.rows = rows, x.depth = depth;
+  band(arguments, x, p, m, j, end);
+}
+
+/* The size of equal parts of n that are at most `most`, which is a multiple of `unit`. */
+INLINE word part(word n, word most, word unit) {
+  if (n <= most) return n;
+  const word parts = (n + most - 1) / most;
+  return rounded_up((n + parts - 1) / parts, unit);
+}
+
+/* A task is one of BANDS ranges of rows, and one of STRIPS ranges of panels, of one product. */
+KERNEL(product) {
+  const word m = arguments[M], k = arguments[K], n = arguments[N];
+  const word bands = arguments[BANDS], strips = arguments[STRIPS], panels = (n + PANEL - 1) / PANEL;
+  /* A few rows cannot hide the wait for memory, which is shortest along a few long rows of B. */
+  const int streams = m <= 12 && arguments[B_COLUMN] == 1 && k * n > 1 << 16;
+  const word depth = part(k, streams ? 16 : DEPTH, LANES);
+  for (word task = lo; task < hi; task++) {
+    word batch = task, top = 0, bottom = m, left = 0, right = n;
+    if (bands * strips > 1) {
+      const word row = task / strips % bands, column = task % strips;
+      batch = task / strips / bands;
+      top = rounded_up(m * row / bands, 4), bottom = least(m, rounded_up(m * (row + 1) / bands, 4));
+      left = panels * column / strips * PANEL, right = least(n, panels * (column + 1) / strips * PANEL);
+    }
+    const word height = part(bottom - top, BAND, 24);
+    for (word i = top; i < bottom && left < right; i += height)
+      for (word p = 0; p < k; p += depth) {
+        const block x = {
+            .a = (const real *)arguments[A] + ((const word *)arguments[A_BATCH])[batch],
+            .b = (const real *)arguments[B] + ((const word *)arguments[B_BATCH])[batch] + p * arguments[B_ROW],
+            .c = (real *)arguments[C] + (batch * m + i) * n,
+            .rows = (const word *)arguments[A_ROWS] + i, .depth = (const word *)arguments[A_DEPTH] + p,
+            .c_row = n, .k = least(depth, k - p), .adds = p > 0};
+        (arguments[A_ROW] ? packed_band : band)(arguments, x, p, least(height, bottom - i), left, right);
       }
-      panel(x, i, least(m, i + rows), width);
+  }
+  return 0;
+}
+
+/* Fills PACKED_B, for a loop whose steps all multiply by one B. */
+KERNEL(pack_all) {
+  const word k = arguments[K], n = arguments[N], column = arguments[B_COLUMN];
+  for (word j = 0; j < n; j += PANEL)
+    pack((real *)arguments[PACKED_B] + j * rounded_up(k, LANES), PANEL,
+         (const real *)arguments[B] + j * column, arguments[B_ROW], column, k, least(PANEL, n - j));
+  return 0;
+}
+
+/* One row of A with a transposed B, which is read only once and so is not worth packing. A task is
+   one of STRIPS ranges of columns. */
+KERNEL(dots) {
+  const word k = arguments[K], n = arguments[N], strips = arguments[STRIPS];
+  for (word task = lo; task < hi; task++) {
+    const word batch = task / strips, end = n * (task % strips + 1) / strips;
+    const real *a = (const real *)arguments[A] + ((const word *)arguments[A_BATCH])[batch];
+    const real *b = (const real *)arguments[B] + ((const word *)arguments[B_BATCH])[batch];
+    for (word j = n * (task % strips) / strips; j < end; j += 4) {
+      vector sum[4] = {{0}};
+      const real *column[4];
+      UNROLLED for (int r = 0; r < 4; r++) column[r] = b + least(j + r, end - 1) * arguments[B_COLUMN];
+      for (word p = 0; p < k; p += LANES) {
+        const word lanes = least(LANES, k - p);
+        const vector x = load(a + p, lanes);
+        UNROLLED for (int r = 0; r < 4; r++) sum[r] += x * load(column[r] + p, lanes);
+      }
+      for (int r = 0; r < least(4, end - j); r++) {
+        real total = 0;
+        UNROLLED for (int i = 0; i < LANES; i++) total += sum[r][i];
+        ((real *)arguments[C])[batch * n + j + r] = total;
+      }
     }
   }
   return 0;

@@ -1,0 +1,203 @@
+"""Lowers matrix products and convolutions to one kind of value, the product.
+
+Its left factor is a view of shape (*batch, *rows, *depth), and its right one (*batch, k, n). With
+several axes of rows and of depth, the left can be the windows of an image, which are never stored.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..autodiff.internal import Array, Shape
+from ..autodiff.ops import elementwise, products, reductions
+from ..autodiff.ops.convolutions import Sliding
+from ..autodiff.ops.registry import primitive
+from ..autodiff.ops.windows import Widths
+from ..autodiff.program import Node
+from . import pieces
+from .values import FLOATS, Value, View
+
+if TYPE_CHECKING:
+    from .lower import Lowering
+
+THIN_PRODUCT = 1 << 16
+"""Multiply-adds up to which a product with a vector is a fused loop."""
+
+
+def _contracted(a: Array, b: Array, rows: int) -> Array:
+    return a.reshape(*b.shape[:-2], -1, b.shape[-2]) @ b
+
+
+_contraction = primitive("contraction", _contracted, None)
+
+
+def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
+    """Of shape (*batch, *rows, n)."""
+    lead = a.shape[: len(b.shape) - 2 + rows]
+    shape = (*b.shape[:-2], math.prod(lead[len(b.shape) - 2 :]), b.shape[-1])
+    op, args = (products.matmul, {}) if len(a.shape) == len(shape) else (_contraction, {"rows": rows})
+    value = Value("product", shape, a.dtype, op, (a, b), args)
+    return lowering.reshaped(lowering.share(value), (*lead, b.shape[-1]))
+
+
+def matmul(lowering: Lowering, node: Node, a: View, b: View) -> View | None:
+    if node.dtype not in FLOATS:
+        return None
+    a = lowering.reshaped(a, (1, *a.shape)) if len(a.shape) == 1 else a
+    b = lowering.reshaped(b, (*b.shape, 1)) if len(b.shape) == 1 else b
+    a, b = _factor(lowering, a, node.dtype), _factor(lowering, b, node.dtype)
+    if len(a.shape) > 2 and len(b.shape) == 2:  # one tall product in place of many
+        a = lowering.reshaped(a, (a.size // a.shape[-1], a.shape[-1]))
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
+    if (y := _thin_product(lowering, a, b)) is None:
+        is_column = b.shape[-1] == 1 and a.shape[-2] * a.shape[-1] > 1024  # as a row, it fills tiles
+        y = _product(lowering, *((b.swapped(), a.swapped()) if is_column else (a, b)), 1)
+    return lowering.reshaped(y, node.shape)
+
+
+def _factor(lowering: Lowering, x: View, dtype: Any) -> View:
+    """A matrix whose rows or columns are in order."""
+    steps = [s for s, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1]
+    fits = not steps or (min(steps) > 0 and (len(steps) == 1 or min(steps) == 1))
+    return x if fits and x.dtype == dtype else lowering.copied(x, dtype)
+
+
+def _thin_product(lowering: Lowering, a: View, b: View) -> View | None:
+    """A product with a vector, which would leave most of a register tile empty, as a loop."""
+    (*batch, m, k), n = a.shape, b.shape[-1]
+    if k == 1:
+        return lowering.map(elementwise.multiply, (*batch, m, n), a.dtype, a, b)
+    if 1 not in (m, n) or m * k * n > THIN_PRODUCT:
+        return None
+    matrix, vector = (a, b.swapped()) if n == 1 else (b.swapped(), a)
+    if not (matrix.strides[-2] == 1 or k >= 16 or m == n):
+        return None
+    terms = lowering.map(elementwise.multiply, matrix.shape, a.dtype, matrix, vector)
+    return lowering.reduced(reductions.total, terms, (len(batch) + 1,), a.dtype)
+
+
+# Convolutions. Their results have the channels last in memory, so that vectors run along those.
+
+
+def has_one_float_dtype(node: Node) -> bool:
+    alike = all(x.dtype == node.dtype and x.size for x in (node, *node.inputs))
+    return alike and node.dtype in FLOATS
+
+
+def _channels_last(rank: int) -> Shape:
+    return 0, *range(2, 2 + rank), 1
+
+
+def _padded(lowering: Lowering, x: View, widths: Widths, order: Shape) -> View:
+    """With zeros added or elements removed along the last axes, and with its axes in that order."""
+    x = x.indexed((..., *(slice(max(-a, 0), min(b, 0) or None) for a, b in widths)))
+    added = [(max(a, 0), max(b, 0)) for a, b in widths]
+    if not np.any(added) and x.transposed(order).is_dense():
+        return x
+    shape = (*x.shape[:2], *(n + sum(pair) for n, pair in zip(x.shape[2:], added, strict=True)))
+    key = (..., *(slice(a, -b or None) for a, b in added))
+    return pieces.assembled(lowering, shape, x.dtype, [x], [key], order=order)
+
+
+def can_slide(node: Node) -> bool:
+    """Negative padding may remove all of the input, and then nothing is left to take views of."""
+    how: Sliding = node.args["how"]
+    lengths = node.inputs[0].shape[2:]
+    left = [n + min(a, 0) + min(b, 0) for n, (a, b) in zip(lengths, how.padding, strict=True)]
+    return has_one_float_dtype(node) and min(left) > 0
+
+
+def _patches(lowering: Lowering, x: View, how: Sliding, by_taps: bool) -> View:
+    """(groups, N, *counts, *depth), where the depth is (*taps, channels) or (channels, *taps)."""
+    rank = len(how.size)
+    order = _channels_last(rank) if by_taps else tuple(range(2 + rank))
+    x = _padded(lowering, x, how.padding, order)
+    x = lowering.reshaped(x, (x.shape[0], how.groups, x.shape[1] // how.groups, *x.shape[2:]))
+    taps, counts = range(3, 3 + rank), range(3 + rank, 3 + 2 * rank)
+    depth = (*taps, 2) if by_taps else (2, *taps)
+    return x.windows(**how.geometry()).transposed((1, 0, *counts, *depth))
+
+
+def _by_taps(x: Shape, w: Shape) -> bool:
+    """Whether to reorder the kernels to suit the image, and not the image to suit the kernels."""
+    return math.prod(w) < math.prod(x)
+
+
+def _as_image(lowering: Lowering, y: View) -> View:
+    """From (groups, N, *counts, channels) to (N, groups · channels, *counts)."""
+    last = len(y.shape) - 1
+    y = y.transposed((*range(1, last), 0, last))
+    y = lowering.reshaped(y, (*y.shape[:-2], y.shape[-2] * y.shape[-1]))
+    return y.transposed((0, last - 1, *range(1, last - 1)))
+
+
+def convolve(lowering: Lowering, node: Node, x: View, w: View, how: Sliding) -> View:
+    rank, by_taps = len(how.size), _by_taps(x.shape, w.shape)
+    w = lowering.reshaped(w, (how.groups, w.shape[0] // how.groups, *w.shape[1:]))
+    taps = range(3, 3 + rank)
+    w = w.transposed((0, *taps, 2, 1) if by_taps else (0, 2, *taps, 1))
+    w = lowering.reshaped(w, (how.groups, math.prod(w.shape[1:-1]), w.shape[-1]))
+    return _as_image(lowering, _product(lowering, _patches(lowering, x, how, by_taps), w, 1 + rank))
+
+
+def kernel_gradient(lowering: Lowering, node: Node, x: View, y: View, how: Sliding) -> View:
+    rank, by_taps = len(how.size), _by_taps(x.shape, node.shape)
+    a = _patches(lowering, x, how, by_taps)
+    a = a.transposed((0, *range(2 + rank, 3 + 2 * rank), *range(1, 2 + rank)))
+    b = lowering.dense(y.transposed(_channels_last(rank)))
+    b = lowering.reshaped(b, (y.size // y.shape[1], how.groups, y.shape[1] // how.groups))
+    w, last = _product(lowering, a, b.transposed((1, 0, 2)), 1 + rank), 2 + rank
+    w = w.transposed((0, last, last - 1, *range(1, last - 1)) if by_taps else (0, last, *range(1, last)))
+    return lowering.reshaped(lowering.dense(w), node.shape)
+
+
+def _phases(length: int, size: int, stride: int, before: int, gap: int) -> list[tuple[int, Any, Any]]:
+    """Along one axis, x[first::stride] gets from each of some taps a stretch of y.
+
+    Each phase is `first`, the range of its taps, and the range of their stretches' starts.
+    """
+    period, found = stride // math.gcd(stride, gap), []
+    for first in range(min(stride, length)):
+        for tap in range(min(period, size)):
+            start, rest = divmod(first + before - tap * gap, stride)
+            if not rest:
+                taps, shift = range(tap, size, period), period * gap // stride
+                found.append((first, taps, range(start, start - len(taps) * shift, -shift)))
+    return found
+
+
+def convolve_transposed(lowering: Lowering, node: Node, y: View, w: View, how: Sliding) -> View:
+    """Each phase of the result is a convolution of y with some of the taps, at stride 1."""
+    rank, lengths = len(how.size), node.shape[2:]
+    befores = [before for before, _ in how.padding]
+    axes = list(map(_phases, lengths, how.size, how.stride, befores, how.dilation))
+    widths = []
+    for phases, n, step, count in zip(axes, lengths, how.stride, y.shape[2:], strict=True):
+        ends = [starts[0] + len(range(first, n, step)) for first, _, starts in phases]
+        lowest = min([0, *(starts[-1] for *_, starts in phases)])
+        widths.append((-lowest, max([count, *ends]) - count))
+    y = _padded(lowering, y, tuple(widths), _channels_last(rank))
+    w = lowering.reshaped(w, (how.groups, w.shape[0] // how.groups, *w.shape[1:]))
+    sample, channel, *strides = y.strides
+    parts, keys = [], []
+    for phase in itertools.product(*axes):
+        firsts, taps, starts = zip(*phase, strict=True)
+        key = (..., *(slice(first, None, step) for first, step in zip(firsts, how.stride, strict=True)))
+        counts = map(len, map(range, firsts, lengths, how.stride))
+        shape = (how.groups, y.shape[0], *counts, *map(len, taps), w.shape[1])
+        shifts = [s * x.step for s, x in zip(strides, starts, strict=True)]
+        offset = sum(s * (x[0] + low) for s, x, (low, _) in zip(strides, starts, widths, strict=True))
+        a = y.strided(shape, (channel * w.shape[1], sample, *strides, *shifts, channel), offset)
+        b = w.indexed((..., *(slice(x.start, None, x.step) for x in taps)))
+        b = lowering.dense(b.transposed((0, *range(3, 3 + rank), 1, 2)))
+        b = lowering.reshaped(b, (how.groups, math.prod(b.shape[1:-1]), b.shape[-1]))
+        parts.append(_as_image(lowering, _product(lowering, a, b, 1 + rank)))
+        keys.append(key)
+    if len(parts) == 1 and parts[0].shape == node.shape:
+        return parts[0]
+    return pieces.assembled(lowering, node.shape, node.dtype, parts, keys, _channels_last(rank))
