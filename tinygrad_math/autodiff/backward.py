@@ -78,6 +78,8 @@ def backpropagate(
                 continue
             if not (keep_all or node in targets):
                 del found[node]  # to free its memory
+            for observer in mode.observers:
+                observer.visiting(node)
             for i, part in chain_rule(node, g, wanted, symbolic):
                 for observer in mode.observers:
                     observer.passed(node, i, g, part)

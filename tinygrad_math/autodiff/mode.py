@@ -49,6 +49,9 @@ class Observer:
     def differentiating(self) -> None:
         """A backward pass is about to start."""
 
+    def visiting(self, node: Tensor) -> None:
+        """A backward pass is about to run the node's rules."""
+
     def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
         """A backward pass turned the node's gradient g into a part for one of its inputs."""
 

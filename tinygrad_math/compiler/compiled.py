@@ -22,6 +22,7 @@ from .guards.arguments import Arguments, call_eagerly
 from .guards.source import MISS, Guards
 from .long_loops import LongLoops
 from .plan import Plan, try_users_expressions
+from .profile import Profile, profile
 from .recording import Recording, released
 from .replay import Replay, Wiring
 from .schedule import Schedule
@@ -47,6 +48,7 @@ class _Variant:
         self.serve: Replay = serve
         self.recording = recording
         self.replays: Replay = _miss  # the guards alone, once it replays
+        self.plan: Plan | None = None  # the one that it runs
         self.calls = 0
 
 
@@ -88,6 +90,20 @@ class Compiled(Unguarded):
             return None
         kernels = Kernels(Wiring(recording, ()).schedule).with_bodies()
         return "\n".join(dict.fromkeys(x.source for x in kernels))
+
+    def profile(self) -> Profile:
+        """Where the latest call's time goes: by line, module and op, and what runs in NumPy.
+
+        It runs that call's kernels again for a moment, and leaves every tensor and the random
+        stream as they were. An impure op of your own does run again.
+        """
+        with self._lock:
+            if not (self._variants and (plan := self._variants[0].plan)):
+                raise RuntimeError(
+                    "profile times a replay, and the latest call was not one. Call the function "
+                    "three times with the same shapes first, and heed any NotCompiledWarning."
+                )
+            return profile(plan)
 
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
         budget, call = self._budget, (args, kwargs, mode)
@@ -217,11 +233,11 @@ class Compiled(Unguarded):
                     return MISS
                 if is_time_for_c():
                     budget.pay_for_build(cost)
-                    variant.serve = self._latest = wiring.replay(
-                        self._plan(wiring.schedule), self._eagerly
-                    )
+                    variant.plan = self._plan(wiring.schedule)
+                    variant.serve = self._latest = wiring.replay(variant.plan, self._eagerly)
                     return variant.serve(args, kwargs, mode)
-                on_numpy = wiring.replay(Plan(wiring.schedule), self._eagerly)
+                variant.plan = Plan(wiring.schedule)
+                on_numpy = wiring.replay(variant.plan, self._eagerly)
                 if self._backend == "numpy":
                     variant.serve = self._latest = on_numpy
                 else:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,6 +90,45 @@ class Plan:
             for inner, view in step.body.constants:
                 if self.schedule.home(view.base) is value:
                     plan._use(inner, view.on(array))
+
+    def state(self, value: Value) -> Array:
+        """The array that holds a resident value between runs."""
+        return self.copied[value][0] if value in self.copied else self.memory[value]
+
+    def timed(self) -> list[tuple[list[Step], float, bool]]:
+        """Run once. Gives each step after the loops around it, its seconds, and if it is in C."""
+        seconds = Counter[Step]()
+        with ExitStack() as stack:
+            self._time_into(seconds, stack)
+            self._run_parts()
+        return list(self._own_times(seconds, []))
+
+    def _time_into(self, seconds: Any, stack: ExitStack) -> None:
+        def timed_call(step: Step, call: Callable[[], Any]) -> None:
+            start = time.perf_counter()
+            call()
+            seconds[step] += time.perf_counter() - start
+
+        def collect(segment: Segment, times: Array) -> None:
+            seconds.update(dict(zip(segment.steps, times / 1e9, strict=True)))
+
+        for segment in self.segments:
+            stack.callback(collect, segment, stack.enter_context(segment.timing()))
+        stack.callback(setattr, self, "calls", [])
+        self.calls = [
+            x.run if isinstance(x, Segment) else partial(timed_call, x, self._in_python(x))
+            for x in self.parts
+        ]
+        for plan in self.bodies.values():
+            plan._time_into(seconds, stack)
+
+    def _own_times(self, seconds: Any, loops: list[Step]) -> Iterator[Any]:
+        for step in self.schedule.steps:
+            inside = 0
+            if plan := self.bodies.get(step):  # type: ignore[arg-type]
+                inside = sum(seconds[x] for x in plan.schedule.steps)
+                yield from plan._own_times(seconds, [*loops, step])
+            yield [*loops, step], max(seconds[step] - inside, 0), step in (self.kernels or ())
 
     def _run_parts(self) -> None:
         if not self.calls:

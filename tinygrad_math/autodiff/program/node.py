@@ -33,6 +33,7 @@ class Node:
     name: str | None = None
     requires_grad: bool = False  # as its tensor did in the recorded run
     no_grad: bool = False  # whether the op ran under `no_grad`
+    serves: Node | None = None  # the node whose gradient rule made it
 
     @property
     def ndim(self) -> int:

@@ -50,7 +50,7 @@ class _Simplifier:
             if old not in new:
                 inputs, place = tuple([new[x] for x in old.inputs]), site or old
                 node = Node(old.shape, old.dtype, old.op, inputs, old.args, place.line, place.scope)
-                node.value = old.value
+                node.value, node.serves = old.value, place.serves
                 new[old] = self.add(node)
 
     def add(self, node: Node) -> Any:

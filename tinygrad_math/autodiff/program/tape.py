@@ -72,6 +72,7 @@ class Tape(Observer):
         self.escapes: list[str] = []
         self.calls: list[Call] = []
         self.grad = MODE.get().grad
+        self.serving: Node | None = None  # the node whose gradient rules are running
 
     def record(self, f: Callable[..., Any], *args: Any) -> Program:
         """`record`. What f returned is left in `result`."""
@@ -126,6 +127,7 @@ class Tape(Observer):
     ) -> Node:
         node = Node(x.shape, x.dtype, op, inputs, args, user_line(), SCOPE.get(), None, x.name)
         node.requires_grad = x.requires_grad and (self.grad or op is not None)
+        node.serves = self.serving
         self.current[x] = node
         self.nodes.append(node)
         return node
@@ -179,6 +181,13 @@ class Tape(Observer):
         self.node(tensor)
         if state := self.state.get(tensor):
             state.sets_grad = True
+
+    def visiting(self, node: Tensor) -> None:
+        made = self.current.get(node)
+        self.serving = made and (made.serves or made)
+
+    def differentiated(self, found: Mapping[Tensor, Any]) -> None:
+        self.serving = None
 
     def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
         if node in self.state or node not in self.current:

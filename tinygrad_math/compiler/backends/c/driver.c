@@ -1,103 +1,6 @@
-/* Runs a list of kernels, and shares the large ones between threads.
-
-   Each thread takes chunks from its own share first, so that data tends to stay in one core's
-   cache, and then from the others'. The caller works too, and so never waits for a thread that has
-   not started. No kernel's result depends on how its work was split. */
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
+/* Runs a list of kernels, and has the kernels that need no generated code. It follows threads.h. */
 #include <string.h>
-
-enum { MAX_THREADS = 8, CHUNKS = 8 /* for each thread */, SPINS = 1 << 13 /* before it sleeps */ };
-
-typedef KERNEL((*kernel));
-
-static struct { kernel function; const word *arguments; word extent; int threads; } job;
-static struct { _Alignas(128) atomic_int left; } shares[MAX_THREADS];
-static _Alignas(128) atomic_int unfinished;
-static _Alignas(128) atomic_uint announced;
-static atomic_int asleep;
-static atomic_flag taken = ATOMIC_FLAG_INIT;
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
-static int started = 1;
-
-/* Every so often the core is offered to others, in case there are more threads than cores. */
-INLINE void relax(int spins) {
-  if (spins % 256 == 255) sched_yield();
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ volatile("isb");
-#endif
-}
-
-/* A chunk that is claimed keeps `unfinished` above 0, so `job` cannot change under it. */
-static void help(int me) {
-  for (int i = 0; i < MAX_THREADS; i++) {
-    int share = (me + i) % MAX_THREADS, left = shares[share].left;
-    while (left > 0) {
-      if (!atomic_compare_exchange_weak(&shares[share].left, &left, left - 1)) continue;
-      word chunk = (share + 1) * CHUNKS - left, chunks = job.threads * CHUNKS;
-      word lo = job.extent * chunk / chunks, hi = job.extent * (chunk + 1) / chunks;
-      if (lo < hi) job.function(job.arguments, lo, hi);
-      unfinished--;
-      left = shares[share].left;
-    }
-  }
-}
-
-static void *work(void *me) {
-  for (;;) {
-    unsigned seen = announced;
-    help((int)(long)me);
-    for (int spins = 0; spins < SPINS && announced == seen; spins++) relax(spins);
-    if (announced != seen) continue;
-    pthread_mutex_lock(&mutex);
-    asleep++;
-    while (announced == seen) pthread_cond_wait(&wake, &mutex);
-    asleep--;
-    pthread_mutex_unlock(&mutex);
-  }
-  return 0;
-}
-
-/* A forked process has none of the threads. */
-static void forget_threads(void) {
-  mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-  for (int i = 0; i < MAX_THREADS; i++) shares[i].left = 0;
-  started = 1, asleep = 0;
-  atomic_flag_clear(&taken);
-}
-
-__attribute__((constructor)) static void on_load(void) { pthread_atfork(0, 0, forget_threads); }
-
-/* Signals such as Ctrl-C are left to Python's threads. */
-static void start_thread(long number) {
-  pthread_t thread;
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  if (pthread_create(&thread, 0, work, (void *)number) == 0) pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, 0);
-}
-
-static void share(kernel function, const word *arguments, word extent, int threads) {
-  while (started < threads) start_thread(started++);
-  job.function = function, job.arguments = arguments, job.extent = extent, job.threads = threads;
-  unfinished = threads * CHUNKS;
-  for (int i = 0; i < threads; i++) shares[i].left = CHUNKS;
-  announced++;
-  if (asleep) {
-    pthread_mutex_lock(&mutex);
-    pthread_cond_broadcast(&wake);
-    pthread_mutex_unlock(&mutex);
-  }
-  help(0);
-  for (int spins = 0; unfinished; spins = (spins + 1) % 256) relax(spins);
-}
+#include <time.h>
 
 KERNEL(check) {
   const unsigned char *ok = (const unsigned char *)arguments[0];
@@ -106,18 +9,27 @@ KERNEL(check) {
   return 0;
 }
 
-/* A program is its number of steps and of threads, and then for each step a kernel, its extent,
-   the number of its arguments, and those. Returns 0, or the number from 1 of the step that failed. */
+INLINE word nanoseconds(void) {
+  struct timespec now;
+  timespec_get(&now, TIME_UTC);
+  return now.tv_sec * 1000000000ll + now.tv_nsec;
+}
+
+/* A program is its number of steps and of threads, and where to add up each step's time, or 0. Then
+   each step is a kernel, its extent, its chunks for each thread if it is shared, the number of its
+   arguments, and those. Returns 0, or the number from 1 of the step that failed. */
 static int run_steps(const word *program) {
-  const word steps = program[0], threads = program[1], *step = program + 2;
-  for (word i = 1; i <= steps; i++, step += 3 + step[2]) {
+  const word steps = program[0], threads = program[1], *step = program + 3;
+  word *times = (word *)program[2], start = times ? nanoseconds() : 0;
+  for (word i = 0; i < steps; i++, step += 4 + step[3]) {
     kernel function = (kernel)step[0];
-    if (step[1] < -1 && threads > 1 && !atomic_flag_test_and_set(&taken)) {
-      share(function, step + 3, -step[1], (int)threads);
-      atomic_flag_clear(&taken);
-    } else if (function(step + 3, 0, step[1] < 0 ? -step[1] : step[1])) {
-      return (int)i;
+    if (step[2] && !atomic_flag_test_and_set(&taken)) {
+      share(function, step + 4, step[1], step[2], threads);
+      atomic_flag_clear_explicit(&taken, memory_order_release);
+    } else if (function(step + 4, 0, step[1])) {
+      return (int)i + 1;
     }
+    if (times) times[i] -= start, times[i] += start = nanoseconds();
   }
   return 0;
 }

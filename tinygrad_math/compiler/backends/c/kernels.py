@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import math
-import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 from ....autodiff.internal import Array
 from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
-from . import build, linalg, products
+from . import build, linalg, products, threads
 from .loops import LoopWriter
 
 MAX_LINES = 2500
@@ -24,11 +24,15 @@ MAX_LINES = 2500
 that equal ones share a kernel. If that is still too long, "auto" stays on NumPy."""
 
 
+SHARED_FROM = 8
+"""Microseconds of work from which a kernel is shared between threads, and that make a chunk."""
+
+
 class Instruction(NamedTuple):
     kernel: tuple[str, str]  # a library's source, and a function in it
     extent: int
     arguments: list[Any]  # numbers, arrays, and pointers as (value, offset)
-    shared: bool = False  # between threads
+    work: float = 0  # about how many microseconds it takes, if threads can share it
 
 
 @functools.cache
@@ -42,7 +46,7 @@ def product_source(bits: int) -> str:
 
 
 def driver_source() -> str:
-    return _text("kernel.h") + _text("driver.c")
+    return _text("kernel.h") + _text("threads.h") + _text("driver.c")
 
 
 class Kernels:
@@ -66,14 +70,14 @@ class Kernels:
         headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
         headers += [_text("special.h")] * ("special_" in code)
         self.source = "\n".join(["#include <math.h>", _text("kernel.h"), *headers, code])
-        self.threads = _threads()
+        self.threads = threads.count()
         self.instructions: dict[Step, Instruction] = {}
         self.bodies: dict[Value, Kernels] = {}  # each has a library of its own
         for step in self.schedule.steps:
             if isinstance(step, Loop):
                 w = loops[step]
                 self.instructions[step] = Instruction(
-                    (self.source, bodies[w.text]), w.extent, [*w.pointers], w.extent > 1
+                    (self.source, bodies[w.text]), w.extent, [*w.pointers], w.work
                 )
             elif step.kind == "check":
                 arguments = [self.pointer(step.inputs[0]), step.inputs[0].size]
@@ -102,7 +106,7 @@ class Kernels:
     def _product(self, value: Value) -> Instruction:
         name, extent, arguments = products.instruction(value, self.pointer, self.threads, False)
         kernel = product_source(8 * value.dtype.itemsize), name
-        return Instruction(kernel, extent, arguments, products.is_worth_sharing(value))
+        return Instruction(kernel, extent, arguments, products.work(value))
 
     def _indexing(self, value: Value) -> Instruction:
         x, *indices = value.inputs
@@ -129,13 +133,6 @@ class Kernels:
         return build.load(list(dict.fromkeys([driver_source(), *used])))
 
 
-def _threads() -> int:
-    """The cores that this process may use, or fewer if OMP_NUM_THREADS, which BLAS obeys, says."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(asked) if asked.isdigit() else 8, 8))
-
-
 class Segment:
     """Consecutive steps that run in one call of the driver. `fail` raises for one that failed."""
 
@@ -146,13 +143,15 @@ class Segment:
         arguments_of: Callable[[Step], list[Any]],
         fail: Callable[[Step], None],
     ) -> None:
-        program = [len(steps), kernels.threads]
+        self.steps, program = steps, [len(steps), kernels.threads, 0]
         self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
         for step in steps:
-            (source, name), extent, _, shared = kernels.instructions[step]
+            (source, name), extent, _, work = kernels.instructions[step]
             arguments = arguments_of(step)
             address = ctypes.cast(getattr(kernels.libraries[source], name), ctypes.c_void_p).value
-            program += [address or 0, -extent if shared else extent, len(arguments)]
+            chunks = min(int(work / SHARED_FROM), -(-extent // kernels.threads), 8)
+            program += [address or 0, extent, chunks * (min(extent, kernels.threads) > 1)]
+            program.append(len(arguments))
             for argument in arguments:
                 if isinstance(argument, np.ndarray):  # which the instruction keeps alive
                     argument = argument.ctypes.data
@@ -170,6 +169,16 @@ class Segment:
 
         checks = any(isinstance(step, Value) and step.kind != "product" for step in steps)
         self.run = run if checks else functools.partial(driver, start)
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[Array]:
+        """Run a block, in which each step adds its nanoseconds to its place in the array."""
+        times = np.zeros(len(self.steps), np.int64)
+        try:
+            self.program[2] = times.ctypes.data
+            yield times
+        finally:
+            self.program[2] = 0
 
     def bind(self, value: Value, array: Array) -> None:
         if value in self.pointers:

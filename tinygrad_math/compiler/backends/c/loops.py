@@ -13,9 +13,6 @@ from ...expressions import C_TYPES, cost, expression, working_dtype
 from ...schedule import SHORT_ROW, Loop, Schedule, reads
 from ...values import Value, View
 
-PARALLEL_WORK = 200_000
-"""Element operations below which a loop is not worth sharing between threads."""
-
 _CHUNK = 64  # threads split a flat loop at multiples of this, and so at cache lines
 
 
@@ -56,6 +53,8 @@ class LoopWriter:
         target = self.views.index(loop.stores[last])
         self.reduced = [last.kind == "reduce" and not axis.strides[target] for axis in self.axes]
         self.extent, self.bounds = 1, [("0", str(axis.length)) for axis in self.axes]
+        each = sum(map(cost, loop.members)) + len(self.views)
+        self.work = math.prod(loop.shape) * each / 20_000  # about so many microseconds
         self._share()
         self.names: dict[Value | View, str] = {}
         self.text = "\n".join(self._indented(self._lines()))
@@ -64,9 +63,7 @@ class LoopWriter:
         return self.schedule.home(view.base), view.offset
 
     def _share(self) -> None:
-        each = sum(map(cost, self.loop.members))
-        work = math.prod(self.loop.shape) * (each + len(self.views))
-        if work < PARALLEL_WORK or self.reduced[0] or (any(self.reduced) and not self.reduced[-1]):
+        if self.work < 8 or self.reduced[0] or (any(self.reduced) and not self.reduced[-1]):
             return
         length = self.axes[0].length
         if len(self.axes) == 1:

@@ -13,9 +13,6 @@ from ....autodiff.internal import Array, Shape
 from ...memory import aligned
 from ...values import Value, View
 
-PARALLEL_PRODUCT = 1 << 18
-"""Multiply-adds from which a product is shared between threads. A row of B counts as 8 of A."""
-
 _WIDEST_PANEL = 64
 
 
@@ -31,8 +28,8 @@ def instruction(
     tables = [_offsets(x.shape[start:stop], x.strides[start:stop]) for x, start, stop in parts]
     is_row = m == 1 and tables[2][-1] == k - 1 and b.strides[-2] == 1 and not value.args
     bands = strips = 1
-    if (work := count * (m + 8) * k * n) >= PARALLEL_PRODUCT and threads > 1:
-        bands, strips = _cut(m, n, -(-threads * (1 + (work >> 26 > 0) * 3) // count))
+    if threads > 1 and work(value) >= 8:
+        bands, strips = _cut(m, n, -(-threads * (4 if work(value) > 1500 else 1) // count))
     packs_a = not value.args and m * k >= 1 << 16 and n // strips >= 64
     packed = 0
     if keeps_packed and count == 1 and not is_row:
@@ -42,9 +39,10 @@ def instruction(
     return "dots" if is_row else "product", count * bands * strips, arguments
 
 
-def is_worth_sharing(value: Value) -> bool:
+def work(value: Value) -> float:
+    """About how many microseconds it takes. Reading a row of B is like 8 more rows of A."""
     *batch, m, n = value.shape
-    return math.prod(batch) * (m + 8) * value.inputs[1].shape[-2] * n >= PARALLEL_PRODUCT
+    return math.prod(batch) * (m + 8) * value.inputs[1].shape[-2] * n / 40_000
 
 
 def _cut(m: int, n: int, tasks: int) -> tuple[int, int]:
