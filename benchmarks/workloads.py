@@ -1,82 +1,72 @@
-"""What is timed. Every library gets the same weights and batches from here."""
-
-import itertools
-from dataclasses import dataclass
+"""What is timed, and at which sizes."""
 
 import numpy as np
 
+from .families import (
+    GPT,
+    LSTM,
+    MLP,
+    ConvNet,
+    Ensemble,
+    GaussianProcess,
+    Kalman,
+    LotkaVolterra,
+    Names,
+    NeuralODE,
+    Workload,
+)
+
 LEARNING_RATE = 1e-3
-
-
-@dataclass(frozen=True)
-class Workload:
-    sizes: tuple[int, ...]
-    batch: int
-    activation: str = "relu"
-    kind: str = "mse"
-    dtype: str = "float32"
-
-    def weights(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """(W, b) for each layer, with W of shape (out, in)."""
-        rng = np.random.default_rng(0)
-        return [
-            (rng.normal(0, n**-0.5, (m, n)).astype(self.dtype), np.zeros(m, self.dtype))
-            for n, m in itertools.pairwise(self.sizes)
-        ]
-
-    def batches(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        rng = np.random.default_rng(1)
-        return [self._batch(rng) for _ in range(4)]
-
-    def _batch(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        if self.kind == "pinn":  # the loss is the mean of (u''(x) - y)²
-            x = rng.random((self.batch, 1)).astype(self.dtype)
-            return x, -(np.pi**2) * np.sin(np.pi * x)
-        x = rng.normal(size=(self.batch, self.sizes[0])).astype(self.dtype)
-        if self.kind == "cross_entropy":
-            return x, rng.integers(0, self.sizes[-1], self.batch)
-        return x, rng.normal(size=(self.batch, self.sizes[-1])).astype(self.dtype)
-
-    def flops(self) -> int | None:
-        """Of the matrix products in a first-order step. The input needs no gradient."""
-        if self.kind in ("pinn", "scalar"):
-            return None
-        products = [2 * self.batch * n * m for n, m in itertools.pairwise(self.sizes)]
-        return 3 * sum(products) - products[0]
-
-
-def scalar_graph(weights: list, x: float):
-    """10,000 scalar ops on 100 weights, in the operators that every engine has."""
-    total = 0.0
-    for w in weights:
-        h = w * x
-        for _ in range(24):
-            h = (h * w + 0.1).relu() + w
-        total = total + h * h * 0.5
-    return total
-
-
 SCALAR_WEIGHTS = np.linspace(-0.9, 0.9, 100).tolist()
 SCALAR_INPUTS = [(0.5,), (-0.3,), (1.5,), (0.9,)]
 
 MAIN = {
-    "xor": Workload((2, 8, 1), 4, "tanh"),
-    "moons": Workload((2, 16, 16, 1), 100),
-    "digits": Workload((64, 64, 10), 32),
-    "deep": Workload((32,) * 21 + (1,), 64, "tanh"),
-    "pinn": Workload((1, 32, 32, 32, 1), 128, "tanh", "pinn"),
-    "mnist": Workload((784, 256, 128, 10), 128),
-    "wide": Workload((1024, 1024, 1024, 10), 512),
-    "scalar": Workload((), 1, kind="scalar", dtype="float64"),
+    "xor": MLP((2, 8, 1), batch=4, activation="tanh"),
+    "moons": MLP((2, 16, 16, 1), batch=100),
+    "digits": MLP((64, 64, 10), batch=32),
+    "deep": MLP((32,) * 21 + (1,), batch=64, activation="tanh"),
+    "pinn": MLP((1, 32, 32, 32, 1), "pinn", batch=128, activation="tanh"),
+    "mnist": MLP((784, 256, 128, 10), batch=128),
+    "wide": MLP((1024, 1024, 1024, 10), batch=512),
+    "names": Names(27, 10, 200, length=3, batch=32),
+    "lenet": ConvNet((1, 28, 28), ((6,), (16,)), 5, 0, (120, 84, 10), batch=64),
+    "convnet": ConvNet((3, 32, 32), ((32, 32), (64, 64)), 3, 1, (10,), batch=32),
+    "lstm": LSTM(65, 32, 128, length=64, batch=32),
+    "gpt": GPT(65, 128, layers=4, heads=4, length=64, batch=12),
+    "ode": LotkaVolterra(length=1000),
+    "neural-ode": NeuralODE((2, 32, 2), length=100, batch=16, activation="tanh"),
+    "kalman": Kalman(3, 2, length=100),
+    "gp": GaussianProcess(batch=300),
+    "per-sample": MLP((64, 64, 10), "per-sample", batch=128),
+    "ensemble": Ensemble(32, (4, 16, 16, 1), batch=64),
 }
+
+SIBLINGS = {
+    "odd-small": MLP((13, 37, 21, 3), batch=50, activation="sigmoid"),
+    "odd-deep": MLP((27,) * 17 + (2,), batch=57, activation="tanh"),
+    "odd-pinn": MLP((1, 27, 41, 27, 1), "pinn", batch=111, activation="tanh"),
+    "odd-mnist": MLP((693, 301, 99, 13), batch=117),
+    "odd-wide": MLP((901, 1100, 999, 7), batch=450),
+    "odd-names": Names(31, 7, 171, length=5, batch=27),
+    "odd-lenet": ConvNet((1, 31, 27), ((5,), (19,)), 4, 0, (101, 77, 11), batch=53),
+    "odd-convnet": ConvNet((3, 26, 30), ((21, 27), (45, 51)), 5, 2, (13,), batch=23),
+    "odd-lstm": LSTM(71, 27, 111, length=75, batch=29),
+    "odd-gpt": GPT(71, 105, layers=3, heads=5, length=75, batch=11),
+    "odd-ode": LotkaVolterra(length=777),
+    "odd-neural-ode": NeuralODE((3, 27, 3), length=123, batch=13, activation="tanh"),
+    "odd-kalman": Kalman(5, 3, length=77),
+    "odd-gp": GaussianProcess(batch=257),
+    "odd-per-sample": MLP((51, 75, 7), "per-sample", batch=111),
+    "odd-ensemble": Ensemble(27, (5, 19, 13, 1), batch=57),
+}
+"""Sizes that nothing is tuned on. They show whether the gains hold away from the main ones."""
 
 OTHERS = {
-    "odd-sizes": Workload((13, 37, 21, 3), 50, "sigmoid"),
-    "digits-labels": Workload((64, 64, 10), 32, "relu", "cross_entropy"),
-    "digits-float64": Workload((64, 64, 10), 32, dtype="float64"),
-    "gelu": Workload((100, 200, 200, 7), 96, "gelu", "cross_entropy"),
-    "deep-x10": Workload((32,) * 201 + (1,), 64, "tanh"),
+    "digits-labels": MLP((64, 64, 10), "cross_entropy", batch=32),
+    "digits-float64": MLP((64, 64, 10), batch=32, dtype="float64"),
+    "gelu": MLP((100, 200, 200, 7), "cross_entropy", batch=96, activation="gelu"),
+    "deep-x10": MLP((32,) * 201 + (1,), batch=64, activation="tanh"),
+    "scalar": Workload(dtype="float64"),
 }
-"""They show whether the gains hold away from the main workloads."""
 
-WORKLOADS = MAIN | OTHERS
+WORKLOADS = MAIN | SIBLINGS | OTHERS
