@@ -23,7 +23,7 @@ def dense(rng: Rng, *sizes: int) -> list[Layer]:
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    kind: str
+    kind = "scalar"
     batch: int = 1
     length: int = 1
     activation: str = "relu"
@@ -81,7 +81,7 @@ class Ensemble(Workload):
 
     members: int
     sizes: tuple[int, ...]
-    kind: str = "ensemble"
+    kind = "ensemble"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         members = [dense(rng, *self.sizes) for _ in range(self.members)]
@@ -101,7 +101,7 @@ class ConvNet(Workload):
     kernel: int
     padding: int
     head: tuple[int, ...]
-    kind: str = "convnet"
+    kind = "convnet"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         layers, (channels, *sides) = [], self.image
@@ -124,7 +124,7 @@ class Names(Workload):
     tokens: int
     width: int
     hidden: int
-    kind: str = "names"
+    kind = "names"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         table = rng.normal(size=(self.tokens, self.width))
@@ -150,7 +150,7 @@ class Text(Workload):
 @dataclass(frozen=True)
 class LSTM(Text):
     hidden: int
-    kind: str = "lstm"
+    kind = "lstm"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         table = rng.normal(size=(self.tokens, self.width))
@@ -164,7 +164,7 @@ class GPT(Text):
 
     layers: int
     heads: int
-    kind: str = "gpt"
+    kind = "gpt"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         n = self.width
@@ -180,7 +180,7 @@ class GPT(Text):
 class LotkaVolterra(Workload):
     """Four rates, from a start and a path of `length` RK4 steps."""
 
-    kind: str = "ode"
+    kind = "ode"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         return [(np.array([1.1, 0.4, 0.1, 0.4]),)]
@@ -194,7 +194,7 @@ class NeuralODE(Workload):
     """An MLP as the slope, from starts and paths of `length` RK4 steps."""
 
     sizes: tuple[int, ...]
-    kind: str = "neural-ode"
+    kind = "neural-ode"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         return dense(rng, *self.sizes)
@@ -210,7 +210,7 @@ class Kalman(Workload):
 
     states: int
     observed: int
-    kind: str = "kalman"
+    kind = "kalman"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         n, m = self.states, self.observed
@@ -225,7 +225,7 @@ class Kalman(Workload):
 class GaussianProcess(Workload):
     """The logarithms of an RBF kernel's length, its variance and the noise's variance."""
 
-    kind: str = "gp"
+    kind = "gp"
 
     def _weights(self, rng: Rng) -> list[Layer]:
         return [(np.array([0.0, 0.0, -2.0]),)]

@@ -66,7 +66,7 @@ OTHERS = {
     "digits-float64": MLP((64, 64, 10), batch=32, dtype="float64"),
     "gelu": MLP((100, 200, 200, 7), "cross_entropy", batch=96, activation="gelu"),
     "deep-x10": MLP((32,) * 201 + (1,), batch=64, activation="tanh"),
-    "scalar": Workload(kind="scalar", dtype="float64"),
+    "scalar": Workload(dtype="float64"),
 }
 
 WORKLOADS = MAIN | SIBLINGS | OTHERS
