@@ -17,6 +17,14 @@ typedef struct {
   int adds;
 } block;
 
+static __attribute__((noinline)) void store_edge(
+    real *c, word c_row, vector *edge, int rows, word lanes, int adds) {
+  for (int r = 0; r < rows; r++, c += c_row) {
+    if (adds) edge[r] += load(c, lanes);
+    store_part(c, edge + r, lanes);
+  }
+}
+
 /* ROWS by VECTORS of C from row i. Rows from m on repeat the last one, and are not stored. */
 INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word m) {
   vector sum[8][WIDE];
@@ -36,16 +44,18 @@ INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word
     }
     b += b_row;
   } while (++p < end);
-  const int adds = x->adds;
-  UNROLLED for (int r = 0; r < ROWS; r++, c += c_row) {
-    if (i + r >= m) break;
-    if (adds) {
-      UNROLLED for (int v = 0; v < VECTORS - 1; v++) sum[r][v] += ((vector *)c)[v];
-      sum[r][VECTORS - 1] += load(c + (VECTORS - 1) * LANES, last);
+  const int adds = x->adds, rows = least(ROWS, m - i);
+  vector edge[ROWS];
+  UNROLLED for (int r = 0; r < ROWS; r++) {
+    vector *row = (vector *)(c + r * c_row);
+    if (r >= rows) break;
+    UNROLLED for (int v = 0; v < VECTORS; v++) {
+      if (v == VECTORS - 1 && last < LANES) edge[r] = sum[r][v];
+      else if (adds) row[v] += sum[r][v];
+      else row[v] = sum[r][v];
     }
-    UNROLLED for (int v = 0; v < VECTORS - 1; v++) ((vector *)c)[v] = sum[r][v];
-    store(c + (VECTORS - 1) * LANES, sum[r][VECTORS - 1], last);
   }
+  if (last < LANES) store_edge(c + (VECTORS - 1) * LANES, c_row, edge, rows, last, adds);
 }
 
 #define TILE(ROWS, VECTORS) \
@@ -83,7 +93,7 @@ static void panel(block x, word m, word n) {
 /* The block's m rows of A, with the columns of B from j to `end`. x.b is where B's rows start. */
 static void band(const word *arguments, block x, word p, word m, word j, word end) {
   const word b_row = arguments[B_ROW], b_column = arguments[B_COLUMN];
-  const int in_order = b_column == 1 && (b_row <= 4 * PANEL || m <= 12);
+  const int in_order = b_column == 1 && (x.k * b_row <= DEPTH * PANEL || m <= 12);
   const real *b = x.b, *all = (const real *)arguments[PACKED_B];
   real packed[DEPTH * PANEL] __attribute__((aligned(64)));
   for (x.c += j; j < end; j += PANEL, x.c += PANEL) {

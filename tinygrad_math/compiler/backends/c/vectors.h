@@ -7,9 +7,11 @@
 #if BITS == 32
 typedef float real;
 typedef int lane;
+#define PICK_BITS(narrow, wide) narrow
 #else
 typedef double real;
 typedef long long lane;
+#define PICK_BITS(narrow, wide) wide
 #endif
 
 #if defined(__AVX512F__)
@@ -51,49 +53,31 @@ INLINE word least(word a, word b) { return a < b ? a : b; }
 INLINE word rounded_up(word n, word unit) { return (n + unit - 1) / unit * unit; }
 
 /* The first n lanes, for 0 < n <= LANES. No memory past them is touched. */
-#if defined(__AVX512F__)
-#if BITS == 32
-#define MASKED(verb) __builtin_ia32_##verb##ups512_mask
-#else
-#define MASKED(verb) __builtin_ia32_##verb##upd512_mask
-#endif
 INLINE vector load(const real *p, word n) {
-  return MASKED(load)(p, (vector){0}, (1u << n) - 1);
-}
-INLINE void store(real *p, vector v, word n) { MASKED(store)(p, v, (1u << n) - 1); }
+#if defined(__AVX512F__)
+  return PICK_BITS(__builtin_ia32_loadups512_mask, __builtin_ia32_loadupd512_mask)(
+      p, (vector){0}, (1u << n) - 1);
 #else
+  if (n == LANES) return *(const vector *)p;
 #if defined(__AVX__)
-#if BITS == 32
-#define LOAD_MASKED __builtin_ia32_maskloadps256
-#else
-#define LOAD_MASKED __builtin_ia32_maskloadpd256
-#endif
-static const lane edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
-INLINE vector load_part(const real *p, word n) {
+  static const lane edge[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
   indices mask;
   __builtin_memcpy(&mask, edge + 8 - n, BYTES);
-  return LOAD_MASKED((const void *)p, mask);
-}
+  return PICK_BITS(__builtin_ia32_maskloadps256, __builtin_ia32_maskloadpd256)((const void *)p, mask);
 #else
-INLINE vector load_part(const real *p, word n) {
   vector v = {0};
   UNROLLED for (int i = 0; i < LANES - 1; i++) if (i < n) v[i] = p[i];
   return v;
-}
 #endif
-/* In halves, quarters and so on, since a masked store is slow on some processors. */
-INLINE void store_part(real *p, vector v, word n) {
-  const real *from = (const real *)&v;
+#endif
+}
+
+/* For n < LANES: a half, a quarter and so on, since a masked store is slow on some processors. */
+INLINE void store_part(real *p, const vector *v, word n) {
+  const real *from = (const real *)v;
   UNROLLED for (int size = LANES / 2; size; size /= 2)
     if (n & size) __builtin_memcpy(p, from, size * sizeof(real)), p += size, from += size;
 }
-INLINE vector load(const real *p, word n) {
-  return n == LANES ? *(const vector *)p : load_part(p, n);
-}
-INLINE void store(real *p, vector v, word n) {
-  if (n == LANES) *(vector *)p = v; else store_part(p, v, n);
-}
-#endif
 
 /* Packs k by n elements of B into rows of `width`, a multiple of LANES, padded with zeros.
    There must be room for k rounded up to a multiple of LANES. */
