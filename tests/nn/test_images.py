@@ -247,3 +247,20 @@ def test_dropout2d_drops_whole_channels_afresh():
     close(layer.eval()(x), x)
     close(F.dropout2d(x, training=False), x)
     close(F.dropout2d(x * np.inf, 1), 0 * x)
+
+
+def test_a_compiled_layer_sees_its_settings_change():
+    layer = nn.Upsample(scale_factor=2)
+    f = tm.jit(lambda x: layer(x), backend="numpy")
+    for factor in (2, 2, 2, 3):
+        layer.scale_factor = factor
+        close(f(X), X.repeat(factor, 2).repeat(factor, 3))
+
+
+@pytest.mark.parametrize("kind", [nn.Conv2d, nn.ConvTranspose2d])
+def test_a_convolution_loads_with_settings_that_were_changed(kind, tmp_path):
+    layer = kind(3, 4, 3)
+    layer.stride, layer.padding, layer.dilation = 2, 1, [2]
+    tm.save(layer, path := tmp_path / "layer.safetensors")
+    close(tm.load(path)(X), layer(X))
+    assert repr(tm.load(path)) == repr(kind(3, 4, 3, stride=2, padding=1, dilation=2))
