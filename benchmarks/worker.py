@@ -4,6 +4,7 @@ It says when it has imported the library. The first line then starts the checked
 later one gives the seconds that a round of timing should take.
 """
 
+import contextlib
 import importlib
 import itertools
 import json
@@ -55,10 +56,12 @@ class Memory:
     """How far the peak rises from now on. On Linux, the code of libraries is left out."""
 
     def __init__(self) -> None:
+        with contextlib.suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")  # Linux forgets the peak so far
         self.start = self._peak()
 
     def growth(self) -> int:
-        return self._peak() - self.start
+        return max(0, self._peak() - self.start)
 
     def _peak(self) -> int:
         return peak_memory() - (_status("RssFile") if sys.platform == "linux" else 0)
