@@ -59,7 +59,9 @@ def gather(lowering: Lowering, x: View, key: Any, arrays: Sequence[View], shape:
     return lowering.reshaped(lowering.share(value), shape)
 
 
-def scatter(lowering: Lowering, part: View, key: Any, arrays: Sequence[View], shape: Shape) -> Any:
+def scatter(
+    lowering: Lowering, part: View, key: Any, arrays: Sequence[View], shape: Shape
+) -> tuple[View, Any] | None:
     """The piece and the basic key that add the same to an array of the shape."""
     whole = Value("source", shape, part.dtype).whole()
     split = _split(lowering, whole, key, arrays)

@@ -64,7 +64,11 @@ class Lowering:
         if op is None:
             return self.append(Value("source", shape, dtype))
         if node.size and all(x.size for x in inputs):
-            if op in _RULES and has_lowering(node) and (view := _RULES[op](self, node, *inputs, **node.args)):
+            if (
+                op in _RULES
+                and has_lowering(node)
+                and (view := _RULES[op](self, node, *inputs, **node.args))
+            ):
                 return view
             if op.c_expression and (
                 op.built_in or shape == np.broadcast_shapes(*(x.shape for x in inputs))

@@ -1,4 +1,4 @@
-"""Lowers ops that put pieces into parts of a result: joining, padding and the gradient of a slice."""
+"""Lowers ops that put pieces into parts of a result: joins, padding and a slice's gradient."""
 
 from __future__ import annotations
 
@@ -30,21 +30,21 @@ def assembled(
     """Zeros with each part at its key. By default its axes lie in memory as the largest part's."""
     covered, adds = np.zeros(shape, bool), False
     for key in keys:
-        adds |= covered[key].any()
+        adds |= bool(covered[key].any())
         covered[key] = True
     if order is None:
         largest = max(parts, key=lambda x: x.size)
         order = common_order(len(shape), [largest] * (len(largest.shape) == len(shape)))
     if adds or not covered.all():
         parts, keys = [lowering.constant(np.zeros((), dtype)), *parts], [(), *keys]
-    args = {"keys": tuple(keys), "axes": inverse(order), "adds": bool(adds)}
+    args: dict[str, Any] = {"keys": tuple(keys), "axes": inverse(order), "adds": bool(adds)}
     op = indexing.scatter if adds else shapes.concatenated
     value = Value("pieces", tuple(shape[i] for i in order), dtype, op, tuple(parts), args)
     return lowering.share(value).transposed(args["axes"])
 
 
 def concatenate(lowering: Lowering, node: Node, *parts: View, axis: int) -> View | None:
-    if not all(x.dtype in C_TYPES for x in (node, *parts)):
+    if not {node.dtype, *(x.dtype for x in parts)} <= C_TYPES.keys():
         return None
     ends = np.cumsum([0, *(x.shape[axis] for x in parts)]).tolist()
     keys = [(slice(None),) * axis + (slice(*ends[i : i + 2]),) for i in range(len(parts))]

@@ -39,7 +39,9 @@ def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
     """Of shape (*batch, *rows, n)."""
     lead = a.shape[: len(b.shape) - 2 + rows]
     shape = (*b.shape[:-2], math.prod(lead[len(b.shape) - 2 :]), b.shape[-1])
-    op, args = (products.matmul, {}) if len(a.shape) == len(shape) else (_contraction, {"rows": rows})
+    op, args = (
+        (products.matmul, {}) if len(a.shape) == len(shape) else (_contraction, {"rows": rows})
+    )
     value = Value("product", shape, a.dtype, op, (a, b), args)
     return lowering.reshaped(lowering.share(value), (*lead, b.shape[-1]))
 
@@ -55,7 +57,9 @@ def matmul(lowering: Lowering, node: Node, a: View, b: View) -> View | None:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
     if (y := _thin_product(lowering, a, b)) is None:
-        is_column = b.shape[-1] == 1 and a.shape[-2] * a.shape[-1] > 1024  # as a row, it fills tiles
+        is_column = (
+            b.shape[-1] == 1 and a.shape[-2] * a.shape[-1] > 1024
+        )  # as a row, it fills tiles
         y = _product(lowering, *((b.swapped(), a.swapped()) if is_column else (a, b)), 1)
     return lowering.reshaped(y, node.shape)
 
@@ -152,11 +156,15 @@ def kernel_gradient(lowering: Lowering, node: Node, x: View, y: View, how: Slidi
     b = lowering.dense(y.transposed(_channels_last(rank)))
     b = lowering.reshaped(b, (y.size // y.shape[1], how.groups, y.shape[1] // how.groups))
     w, last = _product(lowering, a, b.transposed((1, 0, 2)), 1 + rank), 2 + rank
-    w = w.transposed((0, last, last - 1, *range(1, last - 1)) if by_taps else (0, last, *range(1, last)))
+    w = w.transposed(
+        (0, last, last - 1, *range(1, last - 1)) if by_taps else (0, last, *range(1, last))
+    )
     return lowering.reshaped(lowering.dense(w), node.shape)
 
 
-def _phases(length: int, size: int, stride: int, before: int, gap: int) -> list[tuple[int, Any, Any]]:
+def _phases(
+    length: int, size: int, stride: int, before: int, gap: int
+) -> list[tuple[int, Any, Any]]:
     """Along one axis, x[first::stride] gets from each of some taps a stretch of y.
 
     Each phase is `first`, the range of its taps, and the range of their stretches' starts.
@@ -187,11 +195,16 @@ def convolve_transposed(lowering: Lowering, node: Node, y: View, w: View, how: S
     parts, keys = [], []
     for phase in itertools.product(*axes):
         firsts, taps, starts = zip(*phase, strict=True)
-        key = (..., *(slice(first, None, step) for first, step in zip(firsts, how.stride, strict=True)))
+        key = (
+            ...,
+            *(slice(first, None, step) for first, step in zip(firsts, how.stride, strict=True)),
+        )
         counts = map(len, map(range, firsts, lengths, how.stride))
         shape = (how.groups, y.shape[0], *counts, *map(len, taps), w.shape[1])
         shifts = [s * x.step for s, x in zip(strides, starts, strict=True)]
-        offset = sum(s * (x[0] + low) for s, x, (low, _) in zip(strides, starts, widths, strict=True))
+        offset = sum(
+            s * (x[0] + low) for s, x, (low, _) in zip(strides, starts, widths, strict=True)
+        )
         a = y.strided(shape, (channel * w.shape[1], sample, *strides, *shifts, channel), offset)
         b = w.indexed((..., *(slice(x.start, None, x.step) for x in taps)))
         b = lowering.dense(b.transposed((0, *range(3, 3 + rank), 1, 2)))

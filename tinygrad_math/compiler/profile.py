@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,15 +19,19 @@ from .schedule import Loop, Step
 _SECONDS, _ROWS = 0.2, 12
 
 
+def _table() -> dict[str, float]:
+    return defaultdict(float)
+
+
 @dataclass(repr=False)
 class Profile:
     """Seconds of one call, the largest first. A derivative counts toward the op that it is of."""
 
     total: float = 0.0
-    lines: dict[str, float] = field(default_factory=Counter)  # by "file:number"
-    modules: dict[str, float] = field(default_factory=Counter)  # by name, without those inside
-    ops: dict[str, float] = field(default_factory=Counter)
-    in_numpy: dict[str, float] = field(default_factory=Counter)  # by op and line
+    lines: dict[str, float] = field(default_factory=_table)  # by "file:number"
+    modules: dict[str, float] = field(default_factory=_table)  # by name, without those inside
+    ops: dict[str, float] = field(default_factory=_table)
+    in_numpy: dict[str, float] = field(default_factory=_table)  # by op and line
 
     def __repr__(self) -> str:
         text = [f"{_duration(self.total)} in kernels, for each call"]
@@ -85,7 +88,7 @@ def profile(plan: Plan) -> Profile:
             if not in_c:
                 found.in_numpy[f"{op} at {line}"] += share
     for key in ("lines", "modules", "ops", "in_numpy"):
-        setattr(found, key, dict(getattr(found, key).most_common()))
+        setattr(found, key, dict(sorted(getattr(found, key).items(), key=lambda row: -row[1])))
     return found
 
 

@@ -149,7 +149,7 @@ def common_order(ndim: int, views: Sequence[View]) -> Shape:
     for view in views if ndim > 1 else ():
         long = [i for i in axes if view.shape[i] > 1]
         if all(view.strides[i] for i in long):
-            by_stride = iter(sorted(long, key=lambda i: -abs(view.strides[i])))  # noqa: B023
+            by_stride = iter(sorted(long, key=lambda i: -abs(view.strides[i])))
             orders.add(tuple([next(by_stride) if i in long else i for i in axes]))
     return orders.pop() if len(orders) == 1 else axes
 

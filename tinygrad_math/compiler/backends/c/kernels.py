@@ -81,7 +81,7 @@ class Kernels:
                 )
             elif step.kind == "check":
                 arguments = [self.pointer(step.inputs[0]), step.inputs[0].size]
-                self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)  # type: ignore[arg-type]
+                self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)
             elif step.kind == "product":
                 self.instructions[step] = self._product(step)
             elif step.kind in ("gather", "scatter"):

@@ -31,7 +31,7 @@ def instruction(
     if threads > 1 and work(value) >= 8:
         bands, strips = _cut(m, n, -(-threads * (4 if work(value) > 1500 else 1) // count))
     packs_a = not value.args and m * k >= 1 << 16 and n // strips >= 64
-    packed = 0
+    packed: Any = 0
     if keeps_packed and count == 1 and not is_row:
         packed = aligned((_rounded_up(k, 16) * _rounded_up(n, _WIDEST_PANEL),), value.dtype)
     arguments = [*map(pointer, (a, b, value.whole())), packed, *tables, m, k, n]

@@ -40,7 +40,9 @@ def _quotas(root: Path) -> Iterator[int]:
             _, controllers, name = line.split(":", 2)
             files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
             group = Path(name.lstrip("/"))
-            for folder in (root / "sys/fs/cgroup" / controllers / x for x in (group, *group.parents)):
+            for folder in (
+                root / "sys/fs/cgroup" / controllers / x for x in (group, *group.parents)
+            ):
                 with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
                     quota, period = " ".join((folder / x).read_text() for x in files).split()
                     if int(quota) > 0:
