@@ -20,7 +20,8 @@ from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form, loop, loop_with_effects
 from . import gathers, pieces, products
 from .expressions import C_TYPES, can_fuse
-from .values import FLOATS, Value, View, common_order, inverse
+from .kept import repeated_products
+from .values import FLOATS, Value, View, inverse, memory_order
 
 _COMPARISONS = (e.less, e.less_equal, e.greater, e.greater_equal, e.equal, e.not_equal)
 
@@ -87,6 +88,9 @@ class Lowering:
         if not (op and op.pure and op.built_in):
             return self.append(value)
         key = (op, value.shape, value.dtype, *value.inputs, repr(value.args) if value.args else "")
+        return self.once(key, value)
+
+    def once(self, key: Hashable, value: Value) -> View:
         if key not in self.known:
             self.known[key] = self.append(value)
         return self.known[key]
@@ -97,9 +101,7 @@ class Lowering:
         if flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
             return self.constant(flat[:1].reshape(())).broadcast(array.shape)
         key = (array.shape, array.dtype, array.tobytes())
-        if key not in self.known:
-            self.known[key] = self.append(Value("source", array.shape, array.dtype, constant=array))
-        return self.known[key]
+        return self.once(key, Value("source", array.shape, array.dtype, constant=array))
 
     def map(self, op: Op, shape: Shape, dtype: Any, /, *inputs: View, **args: Any) -> View:
         value = elementwise(op, shape, dtype, inputs, args)
@@ -110,7 +112,7 @@ class Lowering:
             scalars = [x._replace(shape=(), strides=()) for x in inputs]
             return self.map(op, (), dtype, *scalars, **args).broadcast(shape)
         inputs = tuple([x.broadcast(shape) for x in inputs])
-        order = common_order(len(shape), inputs)
+        order = memory_order(len(shape), inputs)
         value.shape = tuple([shape[i] for i in order])
         value.inputs = tuple([self.recomputed(x.transposed(order)) for x in inputs])
         return self.share(value).transposed(inverse(order))
@@ -194,7 +196,7 @@ class Lowering:
 
     def reduced(self, op: Op, x: View, axis: Shape, dtype: Any) -> View:
         """With the reduced axes kept, at length 1."""
-        order = common_order(len(x.shape), [x])
+        order = memory_order(len(x.shape), [x])
         x, axis = x.transposed(order), tuple(sorted(map(order.index, axis)))
         shape, kind, running = reductions.kept_shape(x.shape, axis), "call", dtype
         if shape != x.shape:
@@ -236,7 +238,13 @@ class Lowering:
         inputs = tuple(map(self.dense, inputs))
         key = (id(body.nodes), form, *body.arguments, *body.result[: form.carries], *inputs)
         if key not in self.known:
-            args = {"body": body, "form": form}
+            given = repeated_products(body, form, inputs)
+            end = 1 + form.carries + form.scanned
+            rows = [self.result(inputs[0].base.inputs[0], x, form.length) for x in given.values()]
+            inputs = (*inputs[:end], *rows, *inputs[end:])
+            arguments = (*body.arguments[: end - 1], *given, *body.arguments[end - 1 :])
+            form = form._replace(scanned=form.scanned + len(given))
+            args = {"body": replace(body, arguments=arguments), "form": form}
             self.known[key] = self.append(
                 Value("loop", (), np.dtype(np.uint8), node.op, inputs, args)
             )
@@ -246,13 +254,15 @@ class Lowering:
         if bundle.base.kind != "loop":
             return None
         body, form = node.inputs[0].args["body"], node.inputs[0].args["form"]
-        which = (
-            body.result[index - 1] if index > form.carries else index
-        )  # a row's node, or a place
-        if (key := (bundle, which)) not in self.known:
-            value = Value("result", node.shape, node.dtype, None, (bundle,), {"which": which})
-            self.known[key] = self.append(value)
-        return self.known[key]
+        if index > form.carries:
+            return self.result(bundle, body.result[index - 1], form.length)
+        value = Value("result", node.shape, node.dtype, None, (bundle,), {"which": index})
+        return self.once((bundle, index), value)
+
+    def result(self, loop: View, row: Node, length: int) -> View:
+        """What a node of the loop's body was at each step."""
+        value = Value("result", (length, *row.shape), row.dtype, None, (loop,), {"which": row})
+        return self.once((loop, row), value)
 
 
 _ALONG = (

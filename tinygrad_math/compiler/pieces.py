@@ -13,7 +13,7 @@ from ..autodiff.ops.indexing import Key
 from ..autodiff.program import Node
 from . import gathers
 from .expressions import C_TYPES
-from .values import Value, View, common_order, inverse
+from .values import Value, View, inverse, memory_order
 
 if TYPE_CHECKING:
     from .lower import Lowering
@@ -34,7 +34,7 @@ def assembled(
         covered[key] = True
     if order is None:
         largest = max(parts, key=lambda x: x.size)
-        order = common_order(len(shape), [largest] * (len(largest.shape) == len(shape)))
+        order = memory_order(len(shape), [largest] * (len(largest.shape) == len(shape)))
     if adds or not covered.all():
         parts, keys = [lowering.constant(np.zeros((), dtype)), *parts], [(), *keys]
     args: dict[str, Any] = {"keys": tuple(keys), "axes": inverse(order), "adds": bool(adds)}

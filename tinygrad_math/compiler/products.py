@@ -19,7 +19,7 @@ from ..autodiff.ops.registry import primitive
 from ..autodiff.ops.windows import Widths
 from ..autodiff.program import Node
 from . import pieces
-from .values import FLOATS, Value, View
+from .values import FLOATS, TINY, Value, View
 
 if TYPE_CHECKING:
     from .lower import Lowering
@@ -38,12 +38,32 @@ _contraction = primitive("contraction", _contracted, None)
 def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
     """Of shape (*batch, *rows, n)."""
     lead = a.shape[: len(b.shape) - 2 + rows]
+    if split := _split_in_depth(a, b, rows):
+        parts = _product(lowering, *split, rows)
+        return lowering.reshaped(
+            lowering.reduced(reductions.total, parts, (0,), a.dtype), parts.shape[1:]
+        )
     shape = (*b.shape[:-2], math.prod(lead[len(b.shape) - 2 :]), b.shape[-1])
     op, args = (
         (products.matmul, {}) if len(a.shape) == len(shape) else (_contraction, {"rows": rows})
     )
     value = Value("product", shape, a.dtype, op, (a, b), args)
     return lowering.reshaped(lowering.share(value), (*lead, b.shape[-1]))
+
+
+def _split_in_depth(a: View, b: View, rows: int) -> tuple[View, View] | None:
+    """A deep product with a small result, as a batch of parts of its sum, which threads can share."""
+    *batch, k, n = b.shape
+    axis = len(batch) + rows
+    parts = math.gcd(a.shape[axis], 8)
+    if parts == 1 or k < max(2048, 4 * n, 4 * a.size // k) or math.prod(batch) > 1:
+        return None
+
+    def split(x: View, i: int) -> View:
+        shape = (*x.shape[:i], x.shape[i] // parts, *x.shape[i + 1 :])
+        return x.strided((parts, *shape), (x.strides[i] * shape[i], *x.strides))
+
+    return split(a, axis), split(b, len(batch))
 
 
 def matmul(lowering: Lowering, node: Node, a: View, b: View) -> View | None:
@@ -76,6 +96,10 @@ def _thin_product(lowering: Lowering, a: View, b: View) -> View | None:
     (*batch, m, k), n = a.shape, b.shape[-1]
     if k == 1:
         return lowering.map(elementwise.multiply, (*batch, m, n), a.dtype, a, b)
+    if lowering.is_body and a.size * n <= TINY:  # so that it joins the loops around it
+        a, b = a.indexed((..., None)), b.indexed((..., None, slice(None), slice(None)))
+        terms = lowering.map(elementwise.multiply, (*batch, m, k, n), a.dtype, a, b)
+        return lowering.reduced(reductions.total, terms, (len(batch) + 1,), a.dtype)
     if 1 not in (m, n) or m * k * n > THIN_PRODUCT:
         return None
     matrix, vector = (a, b.swapped()) if n == 1 else (b.swapped(), a)

@@ -23,8 +23,10 @@ def in_python(step: Value, plan: Plan, array: Callable[[View], Array]) -> Callab
     carry = [inner[x] for x in body.carry]
     starts = [(x, array(view)) for x, view in zip(carry, body.starts, strict=True)]
     xs = [(inner[x], array(view)) for x, view in body.xs]
-    ys = [(array(result.whole()), inner[x].reshape(result.shape[1:])) for result, x in body.ys]
-    nexts = [(x, inner[new].reshape(x.shape)) for x, new in zip(carry, body.nexts, strict=True)]
+    history, ys = (
+        [(array(result.whole()), inner[x].reshape(result.shape[1:])) for result, x in rows]
+        for rows in (body.history, body.ys)
+    )
     ends = [(array(result.whole()), inner[x]) for result, x in body.ends]
     taken = np.empty((), np.int64) if body.taken is None else array(body.taken.whole())
 
@@ -37,15 +39,15 @@ def in_python(step: Value, plan: Plan, array: Callable[[View], Array]) -> Callab
                 break
             for target, source in xs:
                 target[...] = source[t]
+            for target, source in history:
+                target[t] = source
             plan.run()
             for target, source in ys:
                 target[t] = source
-            for target, source in nexts:
-                target[...] = source
             steps += 1
         for target, source in ends:
             target[...] = source
-        for target, _ in () if form.stops else ys:
+        for target, _ in () if form.stops else history + ys:
             target[steps:] = 0
         taken[...] = steps
 
@@ -65,9 +67,10 @@ def in_c(step: Value, plan: Plan, pointer: Callable[[View], Any]) -> list[Any]:
     groups = [
         [copy(inner(x), pointer(view), x) for x, view in zip(body.carry, body.starts, strict=True)],
         [copy(inner(x), pointer(view), x) for x, view in body.xs],
-        [copy(pointer(result.whole()), inner(x), x) for result, x in body.ys],
-        [copy(inner(x), inner(new), x) for x, new in zip(body.carry, body.nexts, strict=True)],
-        [copy(pointer(result.whole()), inner(x), x) for result, x in body.ends],
+        *(
+            [copy(pointer(result.whole()), inner(x), x) for result, x in pairs]
+            for pairs in (body.history, body.ys, body.ends)
+        ),
     ]
     return [
         plan.segments[0].address if plan.segments else 0,

@@ -15,7 +15,7 @@ from ..autodiff.ops import elementwise, indexing
 from ..autodiff.program import Node, Program, State, simplified
 from ..autodiff.transforms.loop import Form, loop
 from .lower import Lowering, copy_of, has_lowering
-from .values import Value, View, common_order, squeezed
+from .values import Value, View, memory_order, squeezed
 
 MAX_LOOP = 48
 """Ops in one loop. A C compiler's time grows faster than a function's length."""
@@ -81,12 +81,12 @@ class Body:
 
     schedule: Schedule
     form: Form
-    carry: list[Value]
+    carry: list[Value]  # which each step updates in place
     starts: list[View]  # what the carry is at first
-    nexts: list[Value]  # and after each step
     xs: list[tuple[Value, View]]
     constants: list[tuple[Value, View]]  # which it reads where they lie
-    ys: list[tuple[Value, Value]]  # each result, and what goes into its rows
+    history: list[tuple[Value, Value]]  # each result, and what goes into its row before a step
+    ys: list[tuple[Value, Value]]  # and after it
     ends: list[tuple[Value, Value]]  # each result, and the carry that it is the last of
     taken: Value | None  # the result that counts the steps
     results: list[Value]
@@ -100,10 +100,11 @@ def _body(step: Value, results: list[Value]) -> Body:
     fed = program.arguments[: form.carries + form.scanned]  # a row of those is copied as it is
     computed = [*program.result[: form.carries], *(x for x in rows if x not in fed)]
     simple = simplified(replace(program, result=tuple(computed)), has_lowering)
-    inner = schedule(simple, (), is_body=True)
+    inner = schedule(simple, (), carries=form.carries)
     sources = [inner.sources[x] for x in simple.arguments]
-    outputs = [inner.outputs[x] for x in simple.result]
-    value_of = dict(zip([*computed, *fed], [*outputs, *sources], strict=False))
+    outputs = [inner.outputs[x] for x in simple.result[form.carries :]]
+    value_of = dict(zip(computed[form.carries :], outputs, strict=True))
+    value_of |= zip(fed, sources, strict=False)
     carry, xs, constants = form.split(list(zip(sources, step.inputs[1:], strict=True)))
     inner.resident = {x for x, _ in constants}
     return Body(
@@ -111,10 +112,10 @@ def _body(step: Value, results: list[Value]) -> Body:
         form=form,
         carry=[x for x, _ in carry],
         starts=[view for _, view in carry],
-        nexts=outputs[: form.carries],
         xs=xs,
         constants=constants,
-        ys=[(wanted[x], value_of[x]) for x in rows],
+        history=[(wanted[x], value_of[x]) for x in rows if x in fed],
+        ys=[(wanted[x], value_of[x]) for x in rows if x not in fed],
         ends=[(wanted[i], x) for i, (x, _) in enumerate(carry, 1) if i in wanted],
         taken=wanted.get(0),
         results=results,
@@ -127,9 +128,12 @@ def all_steps(steps: Schedule) -> list[Step]:
     return [*steps.steps, *(step for body in bodies for step in all_steps(body.schedule))]
 
 
-def schedule(program: Program, resident: Container[State], *, is_body: bool = False) -> Schedule:
-    """The `resident` state is updated where it lies. New values of other state are outputs."""
-    lowered = Lowering(program, is_body=is_body)
+def schedule(program: Program, resident: Container[State], carries: int | None = None) -> Schedule:
+    """The `resident` state is updated where it lies. New values of other state are outputs.
+
+    A loop's body has a number of `carries`: so many of its results replace its first inputs.
+    """
+    lowered = Lowering(program, is_body=carries is not None)
     values, claimed = lowered.values, set[Value]()
 
     def own(node: Node) -> Value:
@@ -143,7 +147,10 @@ def schedule(program: Program, resident: Container[State], *, is_body: bool = Fa
         return value
 
     sources = {x: view.base for x, view in lowered.views.items() if not x.op and x.value is None}
-    updates, grads, returned = {}, {}, program.outputs
+    updates, grads, returned = {}, {}, program.outputs[carries:]
+    for old, new in zip(program.inputs[: carries or 0], program.outputs, strict=False):
+        if new is not old:
+            updates[own(new)] = sources[old]
     for state in program.state:
         if state not in resident:
             returned += filter(None, [state.new_value, state.new_grad])
@@ -261,7 +268,7 @@ def _alone(value: Value) -> list[Step]:
     loops: list[Step] = []
     for part, key in zip(value.inputs, value.args["keys"], strict=True):
         target = value.whole().transposed(value.args["axes"]).indexed(key)
-        order = common_order(len(target.shape), [target])
+        order = memory_order(len(target.shape), [target])
         part, target = part.broadcast(target.shape).transposed(order), target.transposed(order)
         adds = bool(loops) and value.args["adds"]
         op, inputs = (elementwise.add, (target, part)) if adds else (elementwise.cast, (part,))

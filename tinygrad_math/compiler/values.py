@@ -16,6 +16,9 @@ from ..autodiff.program import Node
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
+TINY = 32
+"""Elements up to which a loop in the body of a scan is written out in full."""
+
 Kind: TypeAlias = (
     Literal["source", "map", "reduce", "product", "pieces", "check", "call"]
     | Literal["loop", "result", "gather", "scatter", "along"]
@@ -140,18 +143,16 @@ class View(NamedTuple):
         return np.ndarray(self.shape, self.dtype, memory, self.offset * size, strides)
 
 
-def common_order(ndim: int, views: Sequence[View]) -> Shape:
-    """The axes from the outermost in memory to the innermost, if the views agree, or else C's.
-
-    A view that is broadcast has no say. Work in this order reads and writes straight through.
-    """
-    axes, orders = tuple(range(ndim)), set()
+def memory_order(ndim: int, views: Sequence[View]) -> Shape:
+    """The axes from the outermost in memory to the innermost, of the first view that is not
+    broadcast, or else C's. Work in this order reads and writes straight through."""
+    axes = tuple(range(ndim))
     for view in views if ndim > 1 else ():
         long = [i for i in axes if view.shape[i] > 1]
         if all(view.strides[i] for i in long):
             by_stride = iter(sorted(long, key=lambda i: -abs(view.strides[i])))
-            orders.add(tuple([next(by_stride) if i in long else i for i in axes]))
-    return orders.pop() if len(orders) == 1 else axes
+            return tuple([next(by_stride) if i in long else i for i in axes])
+    return axes
 
 
 def inverse(order: Shape) -> Shape:

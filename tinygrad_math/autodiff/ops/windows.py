@@ -89,7 +89,7 @@ def _window_max_rule(g: Any, out: Any, x: Any, rank: int) -> Any:
     kept, size = kept_shape(x.shape, axis), [x.shape[i] for i in axis]
     countdown = np.arange(math.prod(size), 0, -1, dtype=np.float32).reshape(*size, *[1] * rank)
     scores = ((x == out.reshape(kept)) | np.isnan(x)) * countdown
-    first = countdown == compute(largest, scores, axis=axis, keepdims=True)
+    first = scores == compute(largest, scores, axis=axis, keepdims=True)
     return only_where(first, g.reshape(kept))
 
 

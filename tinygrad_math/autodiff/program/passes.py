@@ -27,9 +27,12 @@ def simplified(program: Program, knows: Test, folds: Test | None = None) -> Prog
     """The program for a reader of values: with no copies, and no op that nothing depends on.
 
     An op that the reader does not know gives way to its expansion, if it has one. An op on
-    constants becomes a constant if `folds` says so, and by default if it is built in.
+    constants becomes a constant if `folds` says so, and by default if it is built in. An op's node
+    that is among the program's arguments becomes an input.
     """
     simplifier, new = _Simplifier(knows, folds), dict[Node, Any]()
+    for x in (x for x in program.inputs if x.op):
+        new[x] = simplifier.add(Node(x.shape, x.dtype, None, (), {}, x.line, x.scope))
     with using(grad=False, observers=()), np.errstate(all="ignore"):
         simplifier.inline(program, new, None)
     return pruned(_renamed(program, simplifier.nodes, new))

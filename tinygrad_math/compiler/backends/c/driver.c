@@ -16,17 +16,20 @@ INLINE word nanoseconds(void) {
 }
 
 /* A program is its number of steps and of threads, and where to add up each step's time, or 0. Then
-   each step is a kernel, its extent, its chunks for each thread if it is shared, the number of its
-   arguments, and those. Returns 0, or the number from 1 of the step that failed. */
-static int run_steps(const word *program) {
+   come the steps. Returns 0, or the number from 1 of the step that failed. */
+enum { FUNCTION, PREPARE /* a kernel that a loop runs only before its first step, or 0 */,
+       EXTENT, CHUNKS /* for each thread, or 0 */, COUNT /* of the arguments */, ARGUMENTS };
+
+static int run_steps(const word *program, int is_first) {
   const word steps = program[0], threads = program[1], *step = program + 3;
   word *times = (word *)program[2], start = times ? nanoseconds() : 0;
-  for (word i = 0; i < steps; i++, step += 4 + step[3]) {
-    kernel function = (kernel)step[0];
-    if (step[2] && !atomic_flag_test_and_set(&taken)) {
-      share(function, step + 4, step[1], step[2], threads);
+  for (word i = 0; i < steps; i++, step += ARGUMENTS + step[COUNT]) {
+    kernel function = (kernel)step[FUNCTION];
+    if (is_first && step[PREPARE]) ((kernel)step[PREPARE])(step + ARGUMENTS, 0, 1);
+    if (step[CHUNKS] && !atomic_flag_test_and_set(&taken)) {
+      share(function, step + ARGUMENTS, step[EXTENT], step[CHUNKS], threads);
       atomic_flag_clear_explicit(&taken, memory_order_release);
-    } else if (function(step + 4, 0, step[1])) {
+    } else if (function(step + ARGUMENTS, 0, step[EXTENT])) {
       return (int)i + 1;
     }
     if (times) times[i] -= start, times[i] += start = nanoseconds();
@@ -34,7 +37,7 @@ static int run_steps(const word *program) {
   return 0;
 }
 
-int run(const word *program) { return run_steps(program); }
+int run(const word *program) { return run_steps(program, 1); }
 
 INLINE void copy(word target, word source, word bytes) {
   if (bytes == 8) memcpy((void *)target, (const void *)source, 8);
@@ -48,19 +51,19 @@ KERNEL(loop) {
   const word *body = (const word *)arguments[0], count = *(const word *)arguments[1];
   const word length = arguments[2], reverse = arguments[3], *n = arguments + 6;
   const unsigned char *goes_on = (const unsigned char *)arguments[4];
-  const word *starts = n + 5, *xs = starts + 3 * n[0], *ys = xs + 3 * n[1], *nexts = ys + 3 * n[2];
-  const word *ends = nexts + 3 * n[3], *last = ends + 3 * n[4], *c;
+  const word *starts = n + 5, *xs = starts + 3 * n[0], *history = xs + 3 * n[1];
+  const word *ys = history + 3 * n[2], *ends = ys + 3 * n[3], *last = ends + 3 * n[4], *c;
   word taken = 0;
   for (c = starts; c < xs; c += 3) copy(c[0], c[1], c[2]);
   for (; taken < count && (!goes_on || *goes_on); taken++) {
     const word t = reverse ? count - 1 - taken : taken;
-    for (c = xs; c < ys; c += 3) copy(c[0], c[1] + t * c[2], c[2]);
-    if (body && run_steps(body)) return 1;
-    for (c = ys; c < nexts; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
-    for (c = nexts; c < ends; c += 3) copy(c[0], c[1], c[2]);
+    for (c = xs; c < history; c += 3) copy(c[0], c[1] + t * c[2], c[2]);
+    for (c = history; c < ys; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
+    if (body && run_steps(body, taken == 0)) return 1;
+    for (c = ys; c < ends; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
   }
   for (c = ends; c < last; c += 3) copy(c[0], c[1], c[2]);
-  for (c = ys; c < nexts && !goes_on; c += 3)
+  for (c = history; c < ends && !goes_on; c += 3)
     memset((char *)c[0] + taken * c[2], 0, (length - taken) * c[2]);
   if (arguments[5]) *(word *)arguments[5] = taken;
   return 0;

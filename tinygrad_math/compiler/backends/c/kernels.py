@@ -8,53 +8,30 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ....autodiff.internal import Array
+from ...groups import grouped
 from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
 from . import build, linalg, products, threads
 from .loops import LoopWriter
+from .sources import Instruction, driver_source, text
 
 MAX_LINES = 2500
 """Of distinct kernels, which build at about 1,000 lines a second. Past it, ops are not fused, so
 that equal ones share a kernel. If that is still too long, "auto" stays on NumPy."""
 
 
-SHARED_FROM = 8
-"""Microseconds of work from which a kernel is shared between threads, and that make a chunk."""
-
-
-class Instruction(NamedTuple):
-    kernel: tuple[str, str]  # a library's source, and a function in it
-    extent: int
-    arguments: list[Any]  # numbers, arrays, and pointers as (value, offset)
-    work: float = 0  # about how many microseconds it takes, if threads can share it
-
-
-@functools.cache
-def _text(name: str, bits: int | None = None) -> str:
-    text = (Path(__file__).parent / name).read_text(encoding="utf-8")
-    return f"#undef BITS\n#define BITS {bits}\n{text}" if bits else text
-
-
-def product_source(bits: int) -> str:
-    return _text("kernel.h") + _text("vectors.h", bits) + _text("product.c")
-
-
-def driver_source() -> str:
-    return _text("kernel.h") + _text("threads.h") + _text("driver.c")
-
-
 class Kernels:
     """An instruction for each step of a schedule that runs in C."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, *, repeats: bool = False) -> None:
+        self.repeats = repeats  # as a loop's body, whose resident values then stay the same
         for fused in (True, False):
-            self.schedule = schedule if fused else schedule.unfused()
+            self.schedule = grouped(schedule, is_body=repeats) if fused else schedule.unfused()
             loops = {
                 x: LoopWriter(x, self.schedule) for x in self.schedule.steps if isinstance(x, Loop)
             }
@@ -67,10 +44,11 @@ class Kernels:
         code = "\n".join(
             f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
         )
-        headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
-        headers += [_text("special.h")] * ("special_" in code)
-        self.source = "\n".join(["#include <math.h>", _text("kernel.h"), *headers, code])
+        headers = [text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
+        headers += [text("special.h")] * ("special_" in code)
+        self.source = "\n".join(["#include <math.h>", text("kernel.h"), *headers, code])
         self.threads = threads.count()
+        self.products = products.Products(self.threads)
         self.instructions: dict[Step, Instruction] = {}
         self.bodies: dict[Value, Kernels] = {}  # each has a library of its own
         for step in self.schedule.steps:
@@ -89,12 +67,14 @@ class Kernels:
             elif step.kind == "along":
                 self.instructions[step] = self._along(step)
             elif step.kind == "loop":
-                body = self.bodies[step] = Kernels(step.body.schedule)
+                body = self.bodies[step] = Kernels(
+                    step.body.schedule, repeats=step.body.form.length > 1
+                )
                 self.oversized |= body.oversized
                 if all(x in body for x in body.schedule.steps):  # its plan has the arguments
                     self.instructions[step] = Instruction((driver_source(), "loop"), 1, [])
             elif step.op and linalg.takes(step):
-                kernel = _text("kernel.h") + _text("linalg.c"), step.op.name
+                kernel = text("kernel.h") + text("linalg.c"), step.op.name
                 self.instructions[step] = Instruction(kernel, 1, linalg.words(step, self.pointer))
 
     def __contains__(self, step: Step) -> bool:
@@ -104,9 +84,8 @@ class Kernels:
         return self.schedule.home(view.base), view.offset
 
     def _product(self, value: Value) -> Instruction:
-        name, extent, arguments = products.instruction(value, self.pointer, self.threads, False)
-        kernel = product_source(8 * value.dtype.itemsize), name
-        return Instruction(kernel, extent, arguments, products.work(value))
+        is_fixed = self.repeats and value.inputs[1].base in self.schedule.resident
+        return self.products.instruction(value, self.pointer, is_fixed)
 
     def _indexing(self, value: Value) -> Instruction:
         x, *indices = value.inputs
@@ -133,6 +112,10 @@ class Kernels:
         return build.load(list(dict.fromkeys([driver_source(), *used])))
 
 
+def _address(library: ctypes.CDLL, name: str) -> int:
+    return (name and ctypes.cast(getattr(library, name), ctypes.c_void_p).value) or 0
+
+
 class Segment:
     """Consecutive steps that run in one call of the driver. `fail` raises for one that failed."""
 
@@ -146,12 +129,11 @@ class Segment:
         self.steps, program = steps, [len(steps), kernels.threads, 0]
         self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
         for step in steps:
-            (source, name), extent, _, work = kernels.instructions[step]
+            (source, name), extent, _, work, prepare = kernels.instructions[step]
             arguments = arguments_of(step)
-            address = ctypes.cast(getattr(kernels.libraries[source], name), ctypes.c_void_p).value
-            chunks = min(int(work / SHARED_FROM), -(-extent // kernels.threads), 8)
-            program += [address or 0, extent, chunks * (min(extent, kernels.threads) > 1)]
-            program.append(len(arguments))
+            program += [_address(kernels.libraries[source], x) for x in (name, prepare)]
+            chunks = min(int(work / threads.SHARED_FROM), -(-extent // kernels.threads), 8)
+            program += [extent, chunks * (min(extent, kernels.threads) > 1), len(arguments)]
             for argument in arguments:
                 if isinstance(argument, np.ndarray):  # which the instruction keeps alive
                     argument = argument.ctypes.data

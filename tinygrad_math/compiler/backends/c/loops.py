@@ -1,40 +1,21 @@
-"""Writes one fused loop as a C function: only ops' expressions, numbers and generated names."""
+"""Writes a fused loop, or a group of them, as a C function whose work threads can share."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from ....autodiff.interface.arrays import LONG_SUM
-from ....autodiff.ops import elementwise
-from ...expressions import C_TYPES, cost, expression, working_dtype
-from ...schedule import SHORT_ROW, Loop, Schedule, reads
+from ...expressions import C_TYPES, cost
+from ...groups import Group, by_rows
+from ...schedule import Loop, Schedule, reads
 from ...values import Value, View
+from .nests import Nest
+from .threads import SHARED_FROM
 
-_CHUNK = 64  # threads split a flat loop at multiples of this, and so at cache lines
-
-
-class Axis(NamedTuple):
-    length: int
-    strides: tuple[int, ...]
+_CHUNK = 64  # threads split an innermost axis at multiples of this, and so at cache lines
 
 
-def _axes(loop: Loop, views: list[View]) -> list[Axis]:
-    """The loop's axes, with neighbours merged where every view runs straight through both."""
-    strides = [[s for s, n in zip(x.strides, x.shape, strict=True) if n != 1] for x in views]
-    axes: list[Axis] = []
-    for i, length in enumerate(loop.shape):
-        axis = Axis(length, tuple(x[i] for x in strides))
-        if axes and axes[-1].strides == tuple(s * length for s in axis.strides):
-            axis = Axis(axes.pop().length * length, axis.strides)
-        axes.append(axis)
-    return axes
-
-
-def _type(dtype: np.dtype[Any]) -> str:
-    return C_TYPES[dtype]
+def _stored_as(value: Value) -> str:
+    return "unsigned char" if value.dtype == bool else C_TYPES[value.dtype]
 
 
 class LoopWriter:
@@ -44,135 +25,78 @@ class LoopWriter:
     """
 
     def __init__(self, loop: Loop, schedule: Schedule) -> None:
-        self.loop, self.schedule = loop, schedule
-        self.views = list(dict.fromkeys([*reads(loop), *loop.stores.values()]))
-        self.pointers = list(dict.fromkeys(map(self._place, self.views)))
-        self.axes = _axes(loop, self.views)
-        last = loop.members[-1]
-        self.reduction = last if last.kind == "reduce" else None
-        target = self.views.index(loop.stores[last])
-        self.reduced = [last.kind == "reduce" and not axis.strides[target] for axis in self.axes]
-        self.extent, self.bounds = 1, [("0", str(axis.length)) for axis in self.axes]
-        each = sum(map(cost, loop.members)) + len(self.views)
-        self.work = math.prod(loop.shape) * each / 20_000  # about so many microseconds
-        self._share()
-        self.names: dict[Value | View, str] = {}
-        self.text = "\n".join(self._indented(self._lines()))
-
-    def _place(self, view: View) -> tuple[Value, int]:
-        return self.schedule.home(view.base), view.offset
-
-    def _share(self) -> None:
-        if self.work < 8 or self.reduced[0] or (any(self.reduced) and not self.reduced[-1]):
-            return
-        length = self.axes[0].length
-        if len(self.axes) == 1:
-            self.extent = -(-length // _CHUNK)
-            self.bounds[0] = f"lo * {_CHUNK}", f"(hi < {self.extent} ? hi * {_CHUNK} : {length})"
-        elif self.reduced == sorted(self.reduced):
-            self.extent, self.bounds[0] = length, ("lo", "hi")
-
-    def _element(self, view: View) -> str:
-        column = self.views.index(view)
-        terms = [
-            f"i{i}" if stride == 1 else f"i{i} * {stride}"
-            for i, axis in enumerate(self.axes)
-            if (stride := axis.strides[column])
-        ]
-        return f"p{self.pointers.index(self._place(view))}[{' + '.join(terms) or 0}]"
-
-    def _lines(self) -> list[str]:
-        written = {self._place(view) for view in self.loop.stores.values()}
+        self.schedule, self.extent = schedule, 1
+        parts, self.local = (loop.parts, loop.local) if isinstance(loop, Group) else ([loop], [])
+        self.rows = loop.shape[0] if isinstance(loop, Group) else 1
+        self.is_group = isinstance(loop, Group)
+        views = [x for part in parts for x in (*reads(part), *part.stores.values())]
+        self.pointers = list(
+            dict.fromkeys(self._place(x) for x in views if x.base not in self.local)
+        )
+        self.work = sum(map(_work, parts))
+        written = {self._place(x) for x in loop.stores.values()}
         lines = []
         for i, place in enumerate(self.pointers):
-            kind = "unsigned char" if place[0].dtype == bool else _type(place[0].dtype)
-            const = "" if place in written else "const "
+            kind, const = _stored_as(place[0]), "" if place in written else "const "
             lines.append(f"{const}{kind} *restrict p{i} = ({kind} *)arguments[{i}];")
-        body: list[str] = []
-        for i, view in enumerate(dict.fromkeys(reads(self.loop))):
-            self.names[view] = f"x{i}"
-            load = f"const {_type(view.dtype)} x{i} = {self._element(view)};"
-            (body if any(view.strides) else lines).append(load)
-        for i, value in enumerate(self.loop.members):
-            if value is not self.reduction:
-                body.append(f"const {_type(value.dtype)} t{i} = {self._computed(value)};")
-                self.names[value] = f"t{i}"
-        for value, view in self.loop.stores.items():
-            if value is not self.reduction:
-                body.append(f"{self._element(view)} = {self._stored(value)};")
-        if self.reduction:
-            return lines + self._reduce(self.reduction, body)
-        return lines + self._nest(0, len(self.axes), body, "")
+        lines += self._group(parts) if self.is_group else self._alone(loop)
+        self.text = "\n".join(_indented(lines))
 
-    def _operand(self, view: View, dtype: np.dtype[Any]) -> str:
-        name = self.names.get(view.base) or self.names[view]
-        return name if view.dtype == dtype else f"(({_type(dtype)}){name})"
+    def _place(self, view: View) -> tuple[Value, int]:
+        """A group has one pointer into each value, since it may both read and write it."""
+        return self.schedule.home(view.base), 0 if self.is_group else view.offset
 
-    def _computed(self, value: Value) -> str:
-        dtype = working_dtype(value)
-        operands = [self._operand(x, dtype) for x in value.inputs]
-        if value.op is elementwise.select:
-            operands[0] = self._operand(value.inputs[0], np.dtype(bool))
-        return expression(value, operands)
+    def _start(self, view: View) -> tuple[str, list[str]]:
+        terms = [str(view.offset)] * bool(self.is_group and view.offset)
+        if view.base in self.local:
+            return f"v{self.local.index(view.base)}", terms
+        return f"p{self.pointers.index(self._place(view))}", self._row_terms(view) + terms
 
-    def _stored(self, value: Value) -> str:
-        """Optimizers' moments decay into subnormal numbers, which are slow, so state holds none."""
-        name = self.names[value]
-        is_state = self.schedule.home(value) in self.schedule.resident
-        if not is_state or value.dtype.kind != "f" or not self.axes:
-            return name
-        f, smallest = ("f", "0x1p-126f") if value.dtype == np.float32 else ("", "0x1p-1022")
-        return f"__builtin_fabs{f}({name}) < {smallest} ? 0 : {name}"
+    def _row_terms(self, view: View) -> list[str]:
+        if flat := view.reshaped((self.rows, view.size // self.rows)):
+            return [f"row * {flat.strides[0]}"] * bool(flat.strides[0])
+        terms, inside = [], self.rows
+        for length, stride in by_rows(view, self.rows)[0]:
+            inside //= length
+            terms += [f"row / {inside} % {length} * {stride}"] * bool(stride)
+        return terms
 
-    def _nest(self, start: int, stop: int, body: list[str], simd: str | None) -> list[str]:
-        for i in reversed(range(start, stop)):
-            pragma = [f"#pragma omp simd{simd}"] if simd is not None and i == stop - 1 else []
-            low, high = self.bounds[i]
-            end = high if high.isdigit() else f"n{i}"
-            ends = [] if high.isdigit() else [f"const word {end} = {high};"]
-            body = [*ends, *pragma, f"for (word i{i} = {low}; i{i} < {end}; i{i}++) {{", *body, "}"]
-        return body
+    def _group(self, parts: list[Loop]) -> list[str]:
+        lines = [f"{_stored_as(x)} v{i}[{x.size // self.rows}];" for i, x in enumerate(self.local)]
+        for part in parts:
+            nest = Nest(part, self.schedule, self._start, self.rows, unrolled=self.rows == 1)
+            lines += ["{", *nest.lines(), "}"]
+        self.extent = self.rows
+        return lines if self.rows == 1 else ["for (word row = lo; row < hi; row++) {", *lines, "}"]
 
-    def _reduce(self, value: Value, body: list[str]) -> list[str]:
-        assert value.op is not None
-        name, count = value.op.name, len(self.axes)
-        out, x = self._element(self.loop.stores[value]), self._operand(value.inputs[0], value.dtype)
-        start = {"sum": "0", "max": "-__builtin_inf()", "min": "__builtin_inf()"}[name]
-        beats = ">" if name == "max" else "<"
+    def _alone(self, loop: Loop) -> list[str]:
+        """Threads split the outermost axis that is not reduced, so no two add to one element."""
+        nest = Nest(loop, self.schedule, self._start)
+        if self.work < SHARED_FROM or all(nest.reduced):
+            return nest.lines()
+        i = nest.reduced.index(False)
+        self.extent = length = nest.axes[i].length
+        nest.bounds[i] = "lo", "hi"
+        if i < len(nest.axes) - 1:
+            return nest.lines()
+        self.extent = -(-length // _CHUNK)
+        if self.extent == 1:
+            nest.bounds[i] = "0", str(length)
+            return nest.lines()
+        nest.bounds[i] = f"lo * {_CHUNK}", "end"
+        return [f"const word end = hi < {self.extent} ? hi * {_CHUNK} : {length};", *nest.lines()]
 
-        def combined(a: str, b: str) -> str:
-            return (
-                f"{a} + {b}" if name == "sum" else f"({a} {beats} {b}) | ({a} != {a}) ? {a} : {b}"
-            )
 
-        kept = max((i + 1 for i in range(count) if not self.reduced[i]), default=0)
-        pointer = out.partition("[")[0]
-        clear = [f"for (word i = 0; i < {value.size}; i++) {pointer}[i] = {start};"]
-        if kept == count:
-            return clear + self._nest(0, count, [*body, f"{out} = {combined(out, x)};"], "")
-        terms = math.prod(axis.length for axis in self.axes[kept:])
-        wide = name == "sum" and value.dtype.kind == "f" and terms > LONG_SUM
-        lines = [f"{'double' if wide else _type(value.dtype)} r = {start};"]
-        if self.axes[-1].length < SHORT_ROW:
-            lines += self._nest(kept, count, [*body, f"r = {combined('r', x)};"], None)
-        elif name == "sum":
-            lines += self._nest(kept, count, [*body, f"r += {x};"], " reduction(+:r)")
-        else:
-            body = [*body, f"r = {x} {beats} r ? {x} : r;", f"nan |= {x} != {x};"]
-            lines += [
-                "int nan = 0;",
-                *self._nest(kept, count, body, f" reduction({name}:r) reduction(|:nan)"),
-            ]
-            lines += ['if (nan) r = __builtin_nan("");']
-        if any(self.reduced[:kept]):
-            return clear + self._nest(0, kept, [*lines, f"{out} = {combined(out, 'r')};"], None)
-        return self._nest(0, kept, [*lines, f"{out} = r;"], None)
+def _work(loop: Loop) -> float:
+    """About how many microseconds it takes."""
+    arrays = len({*reads(loop), *loop.stores.values()})
+    return math.prod(loop.shape) * (sum(map(cost, loop.members)) + arrays) / 20_000
 
-    @staticmethod
-    def _indented(lines: list[str]) -> list[str]:
-        depth, out = 1, []
-        for line in lines:
-            depth -= line == "}"
-            out.append("  " * depth + line)
-            depth += line.endswith("{")
-        return out
+
+def _indented(lines: list[str]) -> list[str]:
+    depth, out = 1, []
+    for line in lines:
+        depth -= line == "}"
+        out.append("  " * depth + line)
+        depth += line.endswith("{")
+    return out

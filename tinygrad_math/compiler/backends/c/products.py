@@ -12,31 +12,42 @@ import numpy as np
 from ....autodiff.internal import Array, Shape
 from ...memory import aligned
 from ...values import Value, View
+from .sources import Instruction, product_source
+from .threads import SHARED_FROM
 
 _WIDEST_PANEL = 64
 
 
-def instruction(
-    value: Value, pointer: Callable[[View], Any], threads: int, keeps_packed: bool
-) -> tuple[str, int, list[Any]]:
-    """The kernel, its number of tasks and its arguments. With `keeps_packed`, B has a copy."""
-    a, b = value.inputs
-    (*batch, m, n), k = value.shape, b.shape[-2]
-    count, first = math.prod(batch), len(batch)
-    middle = first + value.args.get("rows", 1)
-    parts = [(a, 0, first), (a, first, middle), (a, middle, None), (b, 0, first)]
-    tables = [_offsets(x.shape[start:stop], x.strides[start:stop]) for x, start, stop in parts]
-    is_row = m == 1 and tables[2][-1] == k - 1 and b.strides[-2] == 1 and not value.args
-    bands = strips = 1
-    if threads > 1 and work(value) >= 8:
-        bands, strips = _cut(m, n, -(-threads * (4 if work(value) > 1500 else 1) // count))
-    packs_a = not value.args and m * k >= 1 << 16 and n // strips >= 64
-    packed: Any = 0
-    if keeps_packed and count == 1 and not is_row:
-        packed = aligned((_rounded_up(k, 16) * _rounded_up(n, _WIDEST_PANEL),), value.dtype)
-    arguments = [*map(pointer, (a, b, value.whole())), packed, *tables, m, k, n]
-    arguments += [*(a.strides[-2:] if packs_a else (0, 0)), *b.strides[-2:], bands, strips]
-    return "dots" if is_row else "product", count * bands * strips, arguments
+class Products:
+    """Writes the instructions for one schedule's products, which share their tables."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads, self.offsets = threads, functools.cache(_offsets)
+
+    def instruction(
+        self, value: Value, pointer: Callable[[View], Any], is_fixed: bool
+    ) -> Instruction:
+        """If B `is_fixed` through the steps of a loop, it is packed once for them all."""
+        a, b = value.inputs
+        (*batch, m, n), k = value.shape, b.shape[-2]
+        count, first = math.prod(batch), len(batch)
+        middle = first + value.args.get("rows", 1)
+        parts = [(a, 0, first), (a, first, middle), (a, middle, None), (b, 0, first)]
+        tables = [self.offsets(x.shape[i:j], x.strides[i:j]) for x, i, j in parts]
+        is_row = m == 1 and tables[2][-1] == k - 1 and b.strides[-2] == 1 and not value.args
+        bands = strips = 1
+        if self.threads > 1 and work(value) >= SHARED_FROM:
+            bands, strips = _cut(m, n, -(-self.threads * (4 if work(value) > 1500 else 1) // count))
+        packs_a = not value.args and m * k >= 1 << 16 and n // strips >= 64
+        packed: Any = 0
+        if keeps_b := is_fixed and count == 1 and not is_row:
+            packed = aligned((_rounded_up(k, 16) * _rounded_up(n, _WIDEST_PANEL),), value.dtype)
+        arguments = [*map(pointer, (a, b, value.whole())), packed, *tables, m, k, n]
+        arguments += [*(a.strides[-2:] if packs_a else (0, 0)), *b.strides[-2:], bands, strips]
+        kernel = product_source(8 * value.dtype.itemsize), "dots" if is_row else "product"
+        return Instruction(
+            kernel, count * bands * strips, arguments, work(value), "pack_all" * keeps_b
+        )
 
 
 def work(value: Value) -> float:
@@ -60,7 +71,6 @@ def _rounded_up(n: int, unit: int) -> int:
     return -(-n // unit) * unit
 
 
-@functools.lru_cache(256)
 def _offsets(shape: Shape, strides: Shape) -> Array:
     """Of each element of a view, in order."""
     steps = [np.arange(n, dtype=np.int64) * s for n, s in zip(shape, strides, strict=True)]

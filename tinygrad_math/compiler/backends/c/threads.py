@@ -9,6 +9,9 @@ from pathlib import Path
 
 MAX_THREADS = 8
 
+SHARED_FROM = 8
+"""Microseconds of work from which a kernel is shared between threads, and that make a chunk."""
+
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE")
 """Where Open MPI, MPICH and Intel MPI, and MVAPICH say how many ranks this host runs."""
 

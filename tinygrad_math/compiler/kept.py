@@ -1,0 +1,64 @@
+"""A loop's gradient repeats each step from its carry. This finds the products it need not repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from ..autodiff.program import Node, Program
+from ..autodiff.transforms.loop import Form
+from .values import View
+
+MIN_DEPTH = 32
+"""Multiply-adds for each element, from which storing it is quicker than computing it again."""
+
+MAX_GROWTH = 8
+"""What is kept of a step is at most so many times its carry."""
+
+
+def repeated_products(body: Program, form: Form, inputs: Sequence[View]) -> dict[Node, Node]:
+    """The body's products that an earlier loop has computed, each with that loop's node for it.
+
+    The earlier loop is the one whose count of steps is this loop's first input.
+    """
+    count = inputs[0].base
+    if count.kind != "result" or count.args["which"] != 0:
+        return {}
+    earlier = count.inputs[0].base
+    first, first_form = earlier.args["body"], earlier.args["form"]
+    if not 1 < form.length == first_form.length:
+        return {}
+    carry, *given = first_form.split(list(zip(first.arguments, earlier.inputs[1:], strict=True)))
+    known: dict[Hashable, Node] = {_formula(x, x.inputs): x for x in first.nodes if _is_fixed(x)}
+    twins: dict[Node, Node | None] = {}
+    _, *own = form.split(list(zip(body.arguments, inputs[1:], strict=True)))
+    for theirs, ours in zip(given, own, strict=True):  # first the xs, and then the constants
+        by_view = {view: x for x, view in theirs}
+        twins |= {x: by_view.get(view) for x, view in ours}
+    for x, view in own[0]:
+        is_history = view.base.kind == "result" and view.base.inputs[0].base is earlier
+        if is_history and view == view.base.whole() and isinstance(view.base.args["which"], Node):
+            twins[x] = view.base.args["which"]
+    for x in filter(_is_fixed, body.nodes):
+        twins[x] = known.get(_formula(x, [twins.get(i) for i in x.inputs]))
+
+    found, live = {}, set(body.result)
+    room = MAX_GROWTH * sum(x.size for x, _ in carry)
+    for x in (x for x in reversed(body.nodes) if x in live):
+        is_deep = x.op and x.op.is_product and x.inputs[0].shape[-1:] >= (MIN_DEPTH,)
+        if is_deep and (twin := twins.get(x)) and x.size <= room:
+            found[x], room = twin, room - x.size
+        else:
+            live.update(x.inputs)
+    return found
+
+
+def _is_fixed(node: Node) -> bool:
+    """Whether its formula and its inputs settle its value."""
+    if node.op is None:
+        return node.value is not None
+    return node.op.pure and node.op.built_in and "body" not in node.args
+
+
+def _formula(node: Node, inputs: Sequence[Node | None]) -> Hashable:
+    value = None if node.value is None else node.value.tobytes()
+    return node.op, node.shape, node.dtype, repr(node.args), value, *inputs
