@@ -82,21 +82,24 @@ def _rows(loop: Loop, is_body: bool) -> int:
 
 def _can_join(loops: list[Loop], rows: int, schedule: Schedule) -> bool:
     """Whether the loops make a group, given that all but the last do."""
-    copies = [math.prod(x.shape) if rows == 1 else 8 for x in loops]  # of each op in the code
-    if (
-        sum(n * cost(x) for n, loop in zip(copies, loops, strict=True) for x in loop.members)
-        > MAX_COST
-    ):
+    *others, last = loops
+    if sum(_code_size(x, rows) for x in loops) > MAX_COST:
         return False
-    shape = loops[-1].shape
     if rows == 1:
-        return math.prod(shape) <= TINY
-    if shape[-1:] != (loops[0].shape[-1],) or math.prod(shape[:-1]) != rows:
-        if math.prod(shape) != rows:  # not one number for each row, either
-            return False
+        return math.prod(last.shape) <= TINY
+    has_rows = last.shape[-1:] == loops[0].shape[-1:] and math.prod(last.shape[:-1]) == rows
+    if not (has_rows or math.prod(last.shape) == rows):
+        return False
+    if others and {x.base for x in reads(last)}.isdisjoint(x for y in others for x in writes(y)):
+        return False
     written = {schedule.home(x) for loop in loops for x in writes(loop)}
     views = [x for loop in loops for x in (*reads(loop), *loop.stores.values())]
     return all(_keeps_to_its_row(x, rows) for x in views if schedule.home(x.base) in written)
+
+
+def _code_size(loop: Loop, rows: int) -> int:
+    """A tiny loop is written out for each element, and a vectorised one is several loops."""
+    return sum(map(cost, loop.members)) * (math.prod(loop.shape) if rows == 1 else 8)
 
 
 def by_rows(view: View, rows: int) -> tuple[list[tuple[int, int]], list[int]]:

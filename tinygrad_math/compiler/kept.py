@@ -1,9 +1,10 @@
-"""A loop's gradient repeats each step from its carry. This finds the products it need not repeat."""
+"""A loop's gradient repeats each step from its carry. These products need no repeating."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from ..autodiff.ops.elementwise import COPIES
 from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form
 from .values import View
@@ -28,7 +29,11 @@ def repeated_products(body: Program, form: Form, inputs: Sequence[View]) -> dict
     if not 1 < form.length == first_form.length:
         return {}
     carry, *given = first_form.split(list(zip(first.arguments, earlier.inputs[1:], strict=True)))
-    known: dict[Hashable, Node] = {_formula(x, x.inputs): x for x in first.nodes if _is_fixed(x)}
+    known: dict[Hashable, Node] = {}
+    same: dict[Node, Node] = {}  # the first node that has the value of each
+    for x in filter(_is_fixed, first.nodes):
+        sources = [same.get(i, i) for i in x.inputs]
+        same[x] = sources[0] if _is_copy(x) else known.setdefault(_formula(x, sources), x)
     twins: dict[Node, Node | None] = {}
     _, *own = form.split(list(zip(body.arguments, inputs[1:], strict=True)))
     for theirs, ours in zip(given, own, strict=True):  # first the xs, and then the constants
@@ -39,7 +44,8 @@ def repeated_products(body: Program, form: Form, inputs: Sequence[View]) -> dict
         if is_history and view == view.base.whole() and isinstance(view.base.args["which"], Node):
             twins[x] = view.base.args["which"]
     for x in filter(_is_fixed, body.nodes):
-        twins[x] = known.get(_formula(x, [twins.get(i) for i in x.inputs]))
+        inputs_there = [twins.get(i) for i in x.inputs]
+        twins[x] = inputs_there[0] if _is_copy(x) else known.get(_formula(x, inputs_there))
 
     found, live = {}, set(body.result)
     room = MAX_GROWTH * sum(x.size for x, _ in carry)
@@ -57,6 +63,10 @@ def _is_fixed(node: Node) -> bool:
     if node.op is None:
         return node.value is not None
     return node.op.pure and node.op.built_in and "body" not in node.args
+
+
+def _is_copy(node: Node) -> bool:
+    return node.op in COPIES and node.inputs[0].dtype == node.dtype
 
 
 def _formula(node: Node, inputs: Sequence[Node | None]) -> Hashable:

@@ -24,6 +24,8 @@ from .kept import repeated_products
 from .values import FLOATS, Value, View, inverse, memory_order
 
 _COMPARISONS = (e.less, e.less_equal, e.greater, e.greater_equal, e.equal, e.not_equal)
+_TESTS = (*_COMPARISONS, e.isnan, e.isfinite, e.invert)
+_ARITHMETIC = (e.add, e.subtract, e.multiply, e.negative, e.square)
 
 
 def has_lowering(node: Node) -> bool:
@@ -52,7 +54,7 @@ class Lowering:
         self.values: list[Value] = []
         self.views: dict[Node, View] = {}
         self.known: dict[Hashable, View] = {}
-        self.readers = Counter(x for node in program.nodes for x in node.inputs)
+        self.readers = Counter[Node | None](x for node in program.nodes for x in node.inputs)
         self.readers.update([*program.outputs, *(x for s in program.state for x in s.nodes())])
         for node in program.nodes:
             self.node = node
@@ -118,13 +120,16 @@ class Lowering:
         return self.share(value).transposed(inverse(order))
 
     def recomputed(self, view: View) -> View:
-        """Each reader of a comparison gets its own, since comparing beats storing bytes."""
+        """Each reader gets its own comparison, or its own x * 2, since that beats storing one."""
         value = view.base
-        compares = value.op in (*_COMPARISONS, e.isnan, e.isfinite, e.invert)
-        if not (compares and value.kind == "map" and view.is_whole()):
+        if not (value.kind == "map" and view.is_whole()):
+            return view
+        is_scaling = value.op in _ARITHMETIC and sum(any(x.strides) for x in value.inputs) == 1
+        if not (value.op in _TESTS or (is_scaling and self.readers[value.node] > 1)):
             return view
         inputs = tuple(map(self.recomputed, value.inputs)) if value.op is e.invert else value.inputs
         self.append(clone := replace(value, inputs=inputs))
+        clone.node = value.node
         return view._replace(base=clone)
 
     def copied(self, view: View, dtype: Any = None) -> View:
@@ -227,6 +232,8 @@ class Lowering:
         axis = args.get("axis", -1)
         length = x.size if axis is None or not x.shape else x.shape[axis]
         is_cheap = self.is_body or x.size <= 4096
+        if is_cheap and x.dtype == bool and node.op is not reductions.running_total:
+            x = self.copied(x, FLOATS[0])
         if not (is_cheap and x.dtype in FLOATS and x.shape and length <= 256):
             return None
         return self.share(Value("along", node.shape, node.dtype, node.op, (self.dense(x),), args))

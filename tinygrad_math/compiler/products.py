@@ -52,7 +52,7 @@ def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
 
 
 def _split_in_depth(a: View, b: View, rows: int) -> tuple[View, View] | None:
-    """A deep product with a small result, as a batch of parts of its sum, which threads can share."""
+    """A deep product with a small result, as a batch of parts of its sum for threads to share."""
     *batch, k, n = b.shape
     axis = len(batch) + rows
     parts = math.gcd(a.shape[axis], 8)

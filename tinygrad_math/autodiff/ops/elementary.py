@@ -107,7 +107,7 @@ arcsin = _op(
     "arcsin",
     np.arcsin,
     lambda g, out, x: g / _leg(x),
-    c="asin{f}({0})",
+    c="asin_{bits}({0})",
     expansion=lambda x: 2 * (x / (1 + _leg(as_float(x)))).arctan(),
     steep=True,
 )
@@ -115,7 +115,7 @@ arccos = _op(
     "arccos",
     np.arccos,
     lambda g, out, x: -g / _leg(x),
-    c="acos{f}({0})",
+    c="acos_{bits}({0})",
     expansion=lambda x: arctan2(_leg(as_float(x)), x),
     steep=True,
 )

@@ -190,10 +190,12 @@ exp = _op("exp", np.exp, lambda g, out, x: g * out, c="exp_{bits}({0})", onnx="E
 expm1 = _op("expm1", np.expm1, lambda g, out, x: g * np.exp(x), c="expm1_{bits}({0})", steep=True)
 log = _op("log", np.log, lambda g, out, x: g / x, c="log_{bits}({0})", onnx="Log", steep=True)
 log1p = _op("log1p", np.log1p, lambda g, out, x: g / (1 + x), c="log1p_{bits}({0})", steep=True)
-sin = _op("sin", np.sin, lambda g, out, x: g * np.cos(x), c="sin{f}({0})", onnx="Sin")
-cos = _op("cos", np.cos, lambda g, out, x: -g * np.sin(x), c="cos{f}({0})", onnx="Cos")
-tan = _op("tan", np.tan, lambda g, out, x: g * (1 + out * out), c="tan{f}({0})", onnx="Tan")
-arctan = _op("arctan", np.arctan, lambda g, out, x: g / (1 + x * x), c="atan{f}({0})", onnx="Atan")
+sin = _op("sin", np.sin, lambda g, out, x: g * np.cos(x), c="sin_{bits}({0})", onnx="Sin")
+cos = _op("cos", np.cos, lambda g, out, x: -g * np.sin(x), c="cos_{bits}({0})", onnx="Cos")
+tan = _op("tan", np.tan, lambda g, out, x: g * (1 + out * out), c="tan_{bits}({0})", onnx="Tan")
+arctan = _op(
+    "arctan", np.arctan, lambda g, out, x: g / (1 + x * x), c="atan_{bits}({0})", onnx="Atan"
+)
 sinh = _op(
     "sinh", np.sinh, lambda g, out, x: g * np.cosh(x), c="sinh{f}({0})", onnx="Sinh", steep=True
 )

@@ -9,6 +9,19 @@ KERNEL(check) {
   return 0;
 }
 
+/* What NumPy's Generator.random gives, from the bit generator whose address is in arguments[3]. */
+KERNEL(uniform) {
+  const struct {
+    void *state, *next_uint64;
+    unsigned (*next_uint32)(void *);
+    double (*next_double)(void *);
+  } *bits = *(void **)arguments[3];
+  for (word i = 0; i < arguments[2]; i++)
+    if (arguments[1] == 8) ((double *)arguments[0])[i] = bits->next_double(bits->state);
+    else ((float *)arguments[0])[i] = (bits->next_uint32(bits->state) >> 8) * 0x1p-24f;
+  return 0;
+}
+
 INLINE word nanoseconds(void) {
   struct timespec now;
   timespec_get(&now, TIME_UTC);

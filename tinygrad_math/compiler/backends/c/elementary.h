@@ -45,15 +45,24 @@ INLINE REAL F(fma)(REAL a, REAL b, REAL c) {
 
 INLINE UINT F(bits_of)(REAL x) { return (union { REAL x; UINT bits; }){.x = x}.bits; }
 INLINE REAL F(from_bits)(UINT bits) { return (union { REAL x; UINT bits; }){.bits = bits}.x; }
+INLINE REAL F(chosen)(int first, REAL a, REAL b) { /* `?:` would branch in a loop that has no vectors */
+  const UINT mask = first ? ~(UINT)0 : 0;
+  return F(from_bits)((F(bits_of)(a) & mask) | (F(bits_of)(b) & ~mask));
+}
 INLINE REAL F(nearest)(REAL a, REAL b) { return F(fma)(a, b, ROUNDER) - ROUNDER; }
 INLINE REAL F(two_to)(REAL n) {
   return F(from_bits)(F(bits_of)(n + (ROUNDER + BIAS)) << FRACTION_BITS);
 }
 
+/* For x >= 0. Integers compare in one instruction, and in the same order. NaN counts as large. */
+INLINE REAL F(at_most)(REAL x, REAL high) {
+  const UINT bits = F(bits_of)(x), limit = F(bits_of)(high);
+  return F(from_bits)(bits < limit ? bits : limit);
+}
+
 /* A NaN passes through. */
 INLINE REAL F(clamped)(REAL x, REAL low, REAL high) {
-  x = high < x ? high : x;
-  return low > x ? low : x;
+  return F(chosen)(low > x, low, F(chosen)(high < x, high, x));
 }
 
 /* e^r - 1 for r = x - n ln 2, which is within +-0.35: Taylor's series. */
@@ -111,29 +120,33 @@ INLINE REAL F(log1p)(REAL x) {
 INLINE REAL F(sigmoid)(REAL x) { return 1 / (1 + F(exp)(-x)); }
 INLINE REAL F(softplus)(REAL x) { return (x <= 0 ? 0 : x) + F(log1p)(F(exp)(-ABS(x))); }
 
-/* Chebyshev fits: of erf(x) / x - 1 in x^2 below 1, and above it of e^(x^2) erfc(x) in
-   (x - 2) / (x + 2), up to where erf rounds to 1. */
+/* Below 1, a fit of erf(x) / x - 1 in x^2. Above it, up to where erf rounds to 1, floats have a fit
+   of log2 erfc(x) in x - 1, and doubles one of e^(x^2) erfc(x) in (x - 2) / (x + 2). */
 INLINE REAL F(erf)(REAL x) {
-  REAL a = F(clamped)(ABS(x), 0, PICK(4, 6)), z = a * a, t = (a - 2) / (a + 2);
+  REAL a = F(at_most)(ABS(x), PICK(4, 6)), z = x * x;
 #if BITS == 32
   REAL near = POLYNOMIAL(z, 7,
       0.12837916584835093, -0.37612626666720334, 0.11283594715160218, -0.026854212010626412,
       0.005189087423433974, -0.000801686428716587, 7.875875062685488e-05);
-  REAL far = POLYNOMIAL(t, 7,
-      0.25539567631050575, -0.4271859897684867, 0.2416582015255602, -0.07896830612793473,
-      0.0037323717589395444, 0.006811140131085635, -0.0008379754387023134);
+  REAL y = POLYNOMIAL(a - 1, 6,
+      -2.66841684, -3.80721239, -1.21651934, -0.0591879555, 0.013021843, -0.00165972773);
+  REAL n = y + ROUNDER - ROUNDER, r = y - n, s = F(two_to)(n);
+  REAL far = F(fma)(r * s, POLYNOMIAL(r, 6, -0.6931471805599453, -0.2402265069591007,
+      -0.0555041086648216, -0.0096181291076285, -0.0013333558146428, -0.0001540353039338), 1 - s);
 #else
+  REAL t = (a - 2) / (a + 2);
   REAL near = POLYNOMIAL(z, 13,
       0.1283791670955126, -0.3761263890318375, 0.11283791670954879, -0.026866170645076792,
       0.0052239776248180145, -0.000854832698083379, 0.0001205533111164271,
       -1.4925595266831182e-05, 1.6461000484121368e-06, -1.6350312701054695e-07,
       1.4659775274047436e-08, -1.1372848856791674e-09, 5.957176147748911e-11);
-  REAL far = POLYNOMIAL(t, 16,
+  REAL scaled = POLYNOMIAL(t, 16,
       0.2553956763105057, -0.4271858474139585, 0.24165819424248763, -0.07897858101571269,
       0.0037328924016564484, 0.006997461739200575, -0.0008471431229415333,
       -0.0009819771114740715, 4.355265359817883e-05, 0.00017436477257256738,
       2.7560352756678313e-05, -2.7640727821912852e-05, -1.4166339069117108e-05,
       1.859427387429402e-06, 4.146302183268488e-06, -2.22812957637235e-07);
+  REAL far = 1 - F(exp)(-a * a) * scaled;
 #endif
-  return WITH_SIGN(a < 1 ? F(fma)(a, near, a) : 1 - F(exp)(-z) * far, x);
+  return WITH_SIGN(z >= 1 ? far : F(fma)(x, near, x), x);
 }

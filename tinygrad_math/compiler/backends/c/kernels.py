@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from ....autodiff.internal import Array
+from ....autodiff.ops import effects
+from ....autodiff.transforms.loop import Form
 from ...groups import grouped
 from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
@@ -28,10 +31,11 @@ that equal ones share a kernel. If that is still too long, "auto" stays on NumPy
 class Kernels:
     """An instruction for each step of a schedule that runs in C."""
 
-    def __init__(self, schedule: Schedule, *, repeats: bool = False) -> None:
-        self.repeats = repeats  # as a loop's body, whose resident values then stay the same
+    def __init__(self, schedule: Schedule, body_of: Form | None = None) -> None:
+        self.repeats = bool(body_of and body_of.length > 1)  # with its resident values unchanged
+        self.stream = np.zeros(1, np.int64)  # the address of the bit generator that it draws from
         for fused in (True, False):
-            self.schedule = grouped(schedule, is_body=repeats) if fused else schedule.unfused()
+            self.schedule = grouped(schedule, is_body=self.repeats) if fused else schedule.unfused()
             loops = {
                 x: LoopWriter(x, self.schedule) for x in self.schedule.steps if isinstance(x, Loop)
             }
@@ -44,7 +48,10 @@ class Kernels:
         code = "\n".join(
             f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
         )
-        headers = [text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
+        turns = bool(re.search(r"(sin|cos|tan)_\d", code))
+        headers = [text("elementary.h", 32)] * (turns or "_32(" in code)
+        headers += [text("trigonometric.h")] * turns
+        headers += [text("elementary.h", 64)] * ("_64(" in code)
         headers += [text("special.h")] * ("special_" in code)
         self.source = "\n".join(["#include <math.h>", text("kernel.h"), *headers, code])
         self.threads = threads.count()
@@ -67,15 +74,20 @@ class Kernels:
             elif step.kind == "along":
                 self.instructions[step] = self._along(step)
             elif step.kind == "loop":
-                body = self.bodies[step] = Kernels(
-                    step.body.schedule, repeats=step.body.form.length > 1
-                )
+                body = self.bodies[step] = Kernels(step.body.schedule, step.body.form)
                 self.oversized |= body.oversized
                 if all(x in body for x in body.schedule.steps):  # its plan has the arguments
                     self.instructions[step] = Instruction((driver_source(), "loop"), 1, [])
-            elif step.op and linalg.takes(step):
-                kernel = text("kernel.h") + text("linalg.c"), step.op.name
-                self.instructions[step] = Instruction(kernel, 1, linalg.words(step, self.pointer))
+            elif step.op is effects.draw and not body_of:
+                arguments = [
+                    self.pointer(step.whole()),
+                    step.dtype.itemsize,
+                    step.size,
+                    self.stream,
+                ]
+                self.instructions[step] = Instruction((driver_source(), "uniform"), 1, arguments)
+            elif instruction := linalg.instruction(step, self.pointer, self.threads):
+                self.instructions[step] = instruction
 
     def __contains__(self, step: Step) -> bool:
         return step in self.instructions
@@ -116,6 +128,14 @@ def _address(library: ctypes.CDLL, name: str) -> int:
     return (name and ctypes.cast(getattr(library, name), ctypes.c_void_p).value) or 0
 
 
+def _drawing(driver: Callable[[Any], int], stream: Array, start: Any) -> int:
+    """Run the driver with the library's random stream, through NumPy's C interface to it."""
+    bits = effects.generator().bit_generator
+    with bits.lock:
+        stream[0] = bits.ctypes.bit_generator.value
+        return driver(start)
+
+
 class Segment:
     """Consecutive steps that run in one call of the driver. `fail` raises for one that failed."""
 
@@ -143,7 +163,10 @@ class Segment:
                 program.append(argument if isinstance(argument, int) else 0)
         self.program = (ctypes.c_longlong * len(program))(*program)
         self.address = ctypes.addressof(self.program)
-        driver, start = kernels.libraries[driver_source()].run, ctypes.byref(self.program)
+        driver: Callable[[Any], int] = kernels.libraries[driver_source()].run
+        start = ctypes.byref(self.program)
+        if any(isinstance(step, Value) and step.op is effects.draw for step in steps):
+            driver = functools.partial(_drawing, driver, kernels.stream)
 
         def run() -> None:
             if failed := driver(start):

@@ -94,11 +94,13 @@ class Nest:
 
     def _computed(self, value: Value) -> str:
         dtype = working_dtype(value)
-        if value.op is elementwise.cast and dtype == bool:
+        if value.op is elementwise.cast and dtype.kind == "b":
             return self._operand(value.inputs[0], value.dtype)
         operands = [self._operand(x, dtype) for x in value.inputs]
         if value.op is elementwise.select:
             operands[0] = self._operand(value.inputs[0], np.dtype(bool))
+            if dtype.kind == "f":
+                return f"chosen_{8 * dtype.itemsize}({', '.join(operands)})"
         return expression(value, operands)
 
     def _stored(self, value: Value) -> str:
