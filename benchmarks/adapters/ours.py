@@ -12,13 +12,11 @@ from ..workloads import LEARNING_RATE, SCALAR_INPUTS, SCALAR_WEIGHTS, Workload
 def make(workload: Workload, compiled: bool = False):
     if workload.kind == "predict":
         return network(workload).predict, workload.batches()
-    if workload.kind == "distilgpt2":  # as in the demo: a cache that grows cannot be compiled
-        return _distilgpt2(workload), workload.batches()
     if workload.kind == "scalar":
         step, batches = _scalar(), SCALAR_INPUTS
     else:
-        build = {"per-sample": _per_sample, "resnet18": _resnet18}.get(workload.kind, _training)
-        step, batches = build(workload), workload.batches()
+        builds = {"per-sample": _per_sample, "resnet18": _resnet18, "distilgpt2": _distilgpt2}
+        step, batches = builds.get(workload.kind, _training)(workload), workload.batches()
         batches = batches if compiled else [tuple(map(tm.Tensor, batch)) for batch in batches]
     return (tm.jit(step, backend="c") if compiled else step), batches
 
@@ -149,16 +147,24 @@ def _resnet18(workload: Workload):
 
 
 def _distilgpt2(workload: Workload):
-    model = distilgpt2.GPT2()
+    """The demo's cache grows. This one has all its slots from the start, so that it compiles."""
+    model, length = distilgpt2.GPT2(), workload.length
     model.load_state_dict(workload.state())
-    cache = start = {i: tuple(map(tm.Tensor, pair)) for i, pair in enumerate(workload.cache())}
+    cache = [tm.Tensor(np.concatenate([x, 0 * x], axis=2)) for x in workload.cache()]
+    seen, slots = tm.Tensor(0, dtype=int), tm.Tensor(np.arange(2 * length))
 
     @tm.no_grad()
     def step(token):
-        nonlocal cache
-        full = cache[0][0].shape[1] == 2 * workload.length
-        logits, cache = model(token, start if full else cache)
-        return logits
+        at, seen.data = length + seen % length, seen + 1
+        x = model.wte(token) + model.wpe(at)
+        for block, past in zip(model.h, cache, strict=True):
+            qkv = block.attn["c_attn"](block.ln_1(x)).reshape(3, workload.heads, 1, -1)
+            past.data = tm.where((slots == at)[:, None], qkv[1:], past)
+            mixed = F.scaled_dot_product_attention(qkv[0], *past, (slots <= at)[None])
+            x = x + block.attn["c_proj"](mixed.reshape(1, -1))
+            hidden = F.gelu(block.mlp["c_fc"](block.ln_2(x)), approximate="tanh")
+            x = x + block.mlp["c_proj"](hidden)
+        return F.linear(model.ln_f(x), model.wte.weight)
 
     return step
 

@@ -2,25 +2,29 @@
    product on two threads agrees with three plain loops, and the functions with the C library's. */
 #include <math.h>
 
-enum { M = 53, K = 141, N = 43 };
-static real a[M][K], b[N][K], c[M][N];
+enum { ROWS = 53, TERMS = 141, COLUMNS = 43 };
+static real a[ROWS][TERMS], b[COLUMNS][TERMS], c[ROWS][COLUMNS];
 
 static int differs(double y, long double exact) {
   return !(fabsl(y - exact) <= 4 * PICK(0x1p-23, 0x1p-52) * fabsl(exact));
 }
 
 int main(void) {
-  for (int k = 0; k < K; k++) {
-    for (int i = 0; i < M; i++) a[i][k] = (i * 7 + k * 3) % 11 - 5;
-    for (int j = 0; j < N; j++) b[j][k] = (j * 5 + k * k) % 13 - 6;
+  for (int k = 0; k < TERMS; k++) {
+    for (int i = 0; i < ROWS; i++) a[i][k] = (i * 7 + k * 3) % 11 - 5;
+    for (int j = 0; j < COLUMNS; j++) b[j][k] = (j * 5 + k * k) % 13 - 6;
   }
-  word program[] = {1, 2, (word)product, 16, 14, (word)a, (word)b, (word)c,
-                    1, M, K, N, 0, K, 1, 0, 1, K, 16};
+  word first = 0, rows[ROWS], depth[TERMS];
+  for (int i = 0; i < ROWS; i++) rows[i] = i * TERMS;
+  for (int k = 0; k < TERMS; k++) depth[k] = k;
+  word program[] = {1, 2, 0, (word)product, 0, 4, 2, 17, (word)a, (word)b, (word)c, 0,
+                    (word)&first, (word)rows, (word)depth, (word)&first,
+                    ROWS, TERMS, COLUMNS, TERMS, 1, 1, TERMS, 2, 2};
   if (run(program)) return 1;
-  for (int i = 0; i < M; i++)
-    for (int j = 0; j < N; j++) {
+  for (int i = 0; i < ROWS; i++)
+    for (int j = 0; j < COLUMNS; j++) {
       real sum = 0;
-      for (int k = 0; k < K; k++) sum += a[i][k] * b[j][k];
+      for (int k = 0; k < TERMS; k++) sum += a[i][k] * b[j][k];
       if (c[i][j] != sum) return 2;
     }
   for (real x = 0.01; x < 30; x *= 1.1)

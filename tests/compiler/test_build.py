@@ -12,7 +12,7 @@ import pytest
 
 import tinygrad_math as tm
 from tinygrad_math.compiler import budget, compiled
-from tinygrad_math.compiler.backends.c import build, kernels
+from tinygrad_math.compiler.backends.c import build, sources
 
 HERE = Path(__file__).parent
 
@@ -130,7 +130,7 @@ assert os.waitpid(child, 0)[1] == 0
 
 
 def kernel_tests(cache, selection, **settings):
-    files = [str(HERE / "test_kernels.py"), str(HERE / "test_state.py")]
+    files = [str(HERE / f"test_{x}.py") for x in ("kernels", "state", "windows", "groups")]
     options = ["-q", "-x", "-s", "-p", "no:cacheprovider", "-k", selection]
     return start(cache, "-m", "pytest", *options, *files, **settings).wait()
 
@@ -140,7 +140,7 @@ def test_under_address_sanitizer(tmp_path):
     if not (found and os.path.exists(found)):
         pytest.skip("needs gcc with AddressSanitizer")
     settings = {"LD_PRELOAD": found, "ASAN_OPTIONS": "detect_leaks=0"}
-    selection = "(every_shape and float32) or threads_changes or (200_adam and not numpy)"
+    selection = "(every_shape and float32) or threads_changes or (200_adam and not numpy) or edges"
     assert kernel_tests(tmp_path, selection, CC="gcc -fsanitize=address", **settings) == 0
 
 
@@ -155,8 +155,8 @@ def test_other_compilers_and_instruction_sets(tmp_path, command):
 def test_on_arm(tmp_path, bits):
     if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
         pytest.skip("needs a cross compiler and QEMU")
-    parts = [kernels.driver_source(), kernels._text("product.c", bits)]
-    parts += [kernels._text("elementary.h", bits), (HERE / "on_arm.c").read_text()]
+    parts = [sources.driver_source(), sources.text("vectors.h", bits), sources.text("product.c")]
+    parts += [sources.text("elementary.h", bits), (HERE / "on_arm.c").read_text()]
     (tmp_path / "all.c").write_text("\n".join(parts))
     flags = [flag for flag in build.FLAGS if not flag.startswith("-m")]
     command = ["aarch64-linux-gnu-gcc", *flags, "-static", "all.c", "-lm"]

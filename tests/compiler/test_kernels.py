@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_math as tm
-from tinygrad_math.compiler.backends.c import kernels
+from tinygrad_math.compiler.backends.c import threads
 from tinygrad_math.nn import functional as F
 
 DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -22,8 +22,16 @@ ULPS = {
     "tanh": (tm.tanh, mpmath.tanh, 3),
     "erf": (tm.erf, mpmath.erf, 1.5),
     "sigmoid": (tm.sigmoid, lambda x: 1 / (1 + mpmath.exp(-x)), 3),
+    "sin": (tm.sin, mpmath.sin, 2),
+    "cos": (tm.cos, mpmath.cos, 2),
+    "tan": (tm.tan, mpmath.tan, 3),
+    "arctan": (tm.arctan, mpmath.atan, 3),
+    "arcsin": (tm.arcsin, mpmath.asin, 3),
+    "arccos": (tm.arccos, mpmath.acos, 3),
     "softplus": (F.softplus, lambda x: mpmath.log1p(mpmath.exp(x)), 3),
 }
+
+HARDEST = 16367173 * 2.0**72  # the float32 that is nearest to a multiple of π / 2
 
 
 def replayed(f, *arrays):
@@ -42,15 +50,18 @@ def elementary(x):
 
 
 @DTYPES
+@np.errstate(all="ignore")
 def test_the_error_of_the_inlined_functions(dtype):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     top = np.log(info.max) - 1
     sizes = np.exp(rng.uniform(np.log(info.smallest_subnormal), top, 600))
     parts = [rng.normal(0, 1, 1200), rng.uniform(-top, top, 400), sizes, -sizes[:200]]
-    x = np.concatenate([*parts, rng.normal(1, 0.01, 100)]).astype(dtype)
+    x = np.concatenate([*parts, rng.normal(1, 0.01, 100), np.arange(1, 60) * np.pi / 2, [HARDEST]])
+    x = x.astype(dtype)
     for (name, (_, exact, bound)), y in zip(ULPS.items(), replayed(elementary, x), strict=True):
         low = {"log": 0, "log1p": -1, "sigmoid": -top}.get(name, -2 * top)
-        inside = (x > low) & (x < (np.inf if "log" in name else top))
+        high = np.inf if "log" in name or name in ("sin", "cos", "tan", "arctan") else top
+        inside = abs(x) <= 1 if name in ("arcsin", "arccos") else (x > low) & (x < high)
         with mpmath.workdps(30):
             for a, b in zip(x[inside].tolist(), y[inside].tolist(), strict=True):
                 right = exact(mpmath.mpf(a))
@@ -113,12 +124,18 @@ def test_products_of_every_shape_and_layout(dtype):
         assert_array_equal(y, expected, strict=True)
 
 
-def test_large_products_go_to_blas(monkeypatch):
-    monkeypatch.setattr(kernels, "BLAS_FROM", 1000)
-    x = np.random.default_rng(0).integers(-9, 9, (300, 300)).astype("f")
+@DTYPES
+def test_large_products_of_every_shape_that_is_packed_split_or_streamed(dtype):
+    x = np.random.default_rng(0).integers(-9, 9, (541, 530)).astype(dtype)
 
     def f(x):
-        return (x + 1) @ x.T * 2, x @ x[0]
+        flat = x.reshape(-1)
+        deep, rows = flat[: 4104 * 13].reshape(4104, 13), x[:540].reshape(3, 180, 530)
+        return [
+            *(x @ x[:131].T, x.T @ x[:, :259], deep.T @ deep, flat[:99_991] @ flat[5:99_996]),
+            *(x[0] @ x.T, x[:, 0] @ x, x[0, :301] @ x[:301, :527], x @ x[0], x[:3] @ x[:530]),
+            *(rows[:, :1, :180] @ rows, rows[:, :1] @ rows.swapaxes(1, 2)),
+        ]
 
     for y, expected in zip(replayed(f, x), f(x), strict=True):
         assert_array_equal(y, expected, strict=True)
@@ -129,11 +146,16 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
 
     def f(x):
         h = tm.tanh(x @ x.T / 17)
-        return h, tm.exp(h).sum(axis=1), (h + h[0]) * h, h.sum(axis=0)
+        lower = tm.linalg.solve_triangular(h / 99 + np.eye(403, dtype="f"), x, lower=True)
+        deep, sums = x[:400].reshape(-1, 7), (h.reshape(13, 31, -1).sum(axis=1), h.sum(axis=0))
+        return [
+            *(h, tm.exp(h).sum(axis=1), (h + h[0]) * h, h.softmax(-1), lower, *sums),
+            *(deep.T @ deep / 999, x[0] @ x.T, h[0] @ x),
+        ]
 
     results = []
-    for threads in (1, 2, 5):
-        monkeypatch.setattr(kernels, "_threads", lambda threads=threads: threads)
+    for count in (1, 2, 5):
+        monkeypatch.setattr(threads, "count", lambda count=count: count)
         results.append(replayed(f, x))
     for one, two, five, eager in zip(*results, f(tm.Tensor(x)), strict=True):
         assert one.tobytes() == two.tobytes() == five.tobytes()

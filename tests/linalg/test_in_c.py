@@ -60,3 +60,36 @@ def test_factorisations_of_low_rank_and_extreme_size():
     close(v * w[..., None, :] @ v.swapaxes(-1, -2) / scales, symmetric / scales, atol=1e-14)
     for x in (u, vh, q, v):
         close(x.swapaxes(-1, -2) @ x, np.broadcast_to(np.eye(4), (4, 3, 4, 4)), atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("n", [33, 48, 101])
+def test_large_triangles(n, dtype, monkeypatch):
+    x = np.random.default_rng(n).normal(size=(2, n, n)).astype(dtype)
+    p, tolerance = x @ x.mT / n + np.eye(n, dtype=dtype), 50 * np.finfo(dtype).eps
+
+    def f(p):
+        systems = [(p, p[:, :, :19], True), (p.swapaxes(1, 2), p[:, ::-1], False)]
+        solved = [linalg.solve_triangular(a, b, lower=lower) for a, b, lower in systems]
+        return [linalg.cholesky(p), *solved, linalg.solve_triangular(p[0], p[1, 0])]
+
+    monkeypatch.delattr(plan, "numpy_call")
+    wide = p.astype(float)
+    expected = [np.linalg.cholesky(wide), np.linalg.solve(np.tril(wide), wide[:, :, :19])]
+    expected += [np.linalg.solve(np.triu(wide.mT), wide[:, ::-1])]
+    expected += [np.linalg.solve(np.triu(wide[0]), wide[1, 0])]
+    for ours, right in zip(replayed(f, p), expected, strict=True):
+        close(ours, right, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("f", [linalg.cholesky, lambda a: linalg.solve_triangular(a, a)])
+def test_a_large_triangle_that_is_singular_raises_and_one_with_nan_spoils_only_itself(f):
+    step, a = tm.jit(f, "c"), np.array([np.eye(45)] * 2)
+    for _ in range(3):
+        step(a)
+    a[1, 40, 40] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        step(a)
+    a[1, 40, 40] = np.nan
+    good, bad = step(a).numpy()
+    assert (good == np.eye(45)).all() and np.isnan(bad).all()

@@ -38,6 +38,8 @@ _contraction = primitive("contraction", _contracted, None)
 def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
     """Of shape (*batch, *rows, n)."""
     lead = a.shape[: len(b.shape) - 2 + rows]
+    if len(b.shape) == 3 and b.shape[0] >= 8 and b.shape[2] == a.strides[0] == 1 and rows > 1:
+        return lowering.reshaped(_depthwise(lowering, a, b, rows), (*lead, 1))
     if split := _split_in_depth(a, b, rows):
         parts = _product(lowering, *split, rows)
         return lowering.reshaped(
@@ -49,6 +51,16 @@ def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
     )
     value = Value("product", shape, a.dtype, op, (a, b), args)
     return lowering.reshaped(lowering.share(value), (*lead, b.shape[-1]))
+
+
+def _depthwise(lowering: Lowering, a: View, b: View, rows: int) -> View:
+    """A convolution with a group for each channel is a loop, whose vectors run across groups."""
+    last = len(a.shape) - 1
+    a = a.transposed((*range(1, last + 1), 0))
+    b = lowering.reshaped(lowering.dense(b.transposed((1, 2, 0))), a.shape[rows:])
+    terms = lowering.map(elementwise.multiply, a.shape, a.dtype, a, b)
+    sums = lowering.reduced(reductions.total, terms, tuple(range(rows, last)), a.dtype)
+    return sums.transposed((last, *range(last)))
 
 
 def _split_in_depth(a: View, b: View, rows: int) -> tuple[View, View] | None:

@@ -34,17 +34,18 @@ class Products:
         middle = first + value.args.get("rows", 1)
         parts = [(a, 0, first), (a, first, middle), (a, middle, None), (b, 0, first)]
         tables = [self.offsets(x.shape[i:j], x.strides[i:j]) for x, i, j in parts]
-        is_row = m == 1 and tables[2][-1] == k - 1 and b.strides[-2] == 1 and not value.args
+        is_row = m == 1 and tables[2][-1] == k - 1 and 1 in b.strides[-2:] and not value.args
         bands = strips = 1
         if self.threads > 1 and work(value) >= SHARED_FROM:
-            bands, strips = _cut(m, n, -(-self.threads * (4 if work(value) > 1500 else 1) // count))
+            bands, strips = _cut(m, n, -(-self.threads * (2 if work(value) > 1500 else 1) // count))
         packs_a = not value.args and m * k >= 1 << 16 and n // strips >= 64
         packed: Any = 0
         if keeps_b := is_fixed and count == 1 and not is_row:
             packed = aligned((_rounded_up(k, 16) * _rounded_up(n, _WIDEST_PANEL),), value.dtype)
         arguments = [*map(pointer, (a, b, value.whole())), packed, *tables, m, k, n]
         arguments += [*(a.strides[-2:] if packs_a else (0, 0)), *b.strides[-2:], bands, strips]
-        kernel = product_source(8 * value.dtype.itemsize), "dots" if is_row else "product"
+        name = ("dots" if b.strides[-2] == 1 else "row_sums") if is_row else "product"
+        kernel = product_source(8 * value.dtype.itemsize), name
         return Instruction(
             kernel, count * bands * strips, arguments, work(value), "pack_all" * keeps_b
         )
@@ -60,7 +61,7 @@ def _cut(m: int, n: int, tasks: int) -> tuple[int, int]:
     """Bands of rows and strips of columns. The squarer a task, the less it reads for its work."""
     bands = strips = 1
     while bands * strips < tasks:
-        if m / bands >= n / strips or (n / strips < 2 * _WIDEST_PANEL and m / bands >= 8):
+        if m / bands >= 8 and n / strips < max(m / bands + 1, 2 * _WIDEST_PANEL):
             bands *= 2
         else:
             strips *= 2

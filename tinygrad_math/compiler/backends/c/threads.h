@@ -82,9 +82,13 @@ __attribute__((constructor)) static void on_load(void) { pthread_atfork(0, 0, fo
 static void start_thread(long number) {
   pthread_t thread;
   sigset_t all, before;
+  pthread_attr_t options;
+  pthread_attr_init(&options);
+  pthread_attr_setstacksize(&options, 8 << 20); /* a product packs its factors there */
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  if (pthread_create(&thread, 0, work, (void *)number) == 0) pthread_detach(thread);
+  if (pthread_create(&thread, &options, work, (void *)number) == 0) pthread_detach(thread);
+  pthread_attr_destroy(&options);
   pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 
