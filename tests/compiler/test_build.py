@@ -131,6 +131,7 @@ assert os.waitpid(child, 0)[1] == 0
 
 def kernel_tests(cache, selection, **settings):
     files = [str(HERE / f"test_{x}.py") for x in ("kernels", "state", "windows", "groups")]
+    files.append(str(HERE.parent / "linalg" / "test_in_c.py"))
     options = ["-q", "-x", "-s", "-p", "no:cacheprovider", "-k", selection]
     return start(cache, "-m", "pytest", *options, *files, **settings).wait()
 
@@ -141,14 +142,23 @@ def test_under_address_sanitizer(tmp_path):
         pytest.skip("needs gcc with AddressSanitizer")
     settings = {"LD_PRELOAD": found, "ASAN_OPTIONS": "detect_leaks=0"}
     selection = "(every_shape and float32) or threads_changes or (200_adam and not numpy) or edges"
+    selection += " or (large_triangles and 33)"
     assert kernel_tests(tmp_path, selection, CC="gcc -fsanitize=address", **settings) == 0
 
 
-@pytest.mark.parametrize("command", ["clang", "gcc -mno-avx512f", "gcc -mno-avx"])
+@pytest.mark.parametrize(
+    "command", ["clang", "gcc -mno-avx512f", "gcc -mno-avx", "gcc -mno-avx -DBYTES=64"]
+)
 def test_other_compilers_and_instruction_sets(tmp_path, command):
+    """The last has the tiles of AVX-512 on any processor."""
     if not shutil.which(command.split()[0]) or ("-m" in command and platform.machine() != "x86_64"):
         pytest.skip(f"needs {command}")
-    assert kernel_tests(tmp_path, "every_shape or extremes or long_sums", CC=command) == 0
+    assert (
+        kernel_tests(
+            tmp_path, "every_shape or extremes or long_sums or large_triangles", CC=command
+        )
+        == 0
+    )
 
 
 @pytest.mark.parametrize("bits", [32, 64])

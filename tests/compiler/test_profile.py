@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import tinygrad_math as tm
 from tinygrad_math import nn
+from tinygrad_math.autodiff.ops.effects import uniform
 from tinygrad_math.compiler import profile
 
 X = np.random.default_rng(0).normal(size=(4, 3, 5)).astype("f")
@@ -85,7 +86,7 @@ def test_lookups_draws_and_sines_make_no_call_to_numpy():
     table = tm.Tensor(np.ones((9, 400), "f"))
 
     def f(ids):
-        noise = tm.rand(3, 400), tm.rand(3, dtype="float64")
+        noise = uniform((3, 400)), uniform((3,), "float64")
         return *noise, tm.grad(lambda t: tm.sin(t[ids] * noise[0]).sum())(table)
 
     step = tm.jit(f, "c")

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_math as tm
+from tinygrad_math.compiler import groups, kept
 
 LENGTHS = (1, 2, 3, 5, 16, 19, 40)
 
@@ -76,7 +77,42 @@ def history(seed, wrap):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_compiled_follows_eager(seed, backend):
+def test_compiled_follows_eager(seed, backend, monkeypatch):
+    if seed % 2:  # so that small loops are joined by rows too
+        monkeypatch.setattr(groups, "FITS_CACHE", 0)
+        monkeypatch.setattr(groups, "ROW_LENGTHS", range(2, 99))
     compiled, eager = history(seed, lambda f: tm.jit(f, backend)), history(seed, lambda f: f)
     for a, b in zip(compiled, eager, strict=True):
         assert_allclose(a, b, rtol=1e-8, atol=1e-9, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_compiled_scan_follows_the_python_loop(seed, monkeypatch):
+    monkeypatch.setattr(kept, "MIN_DEPTH", 2)
+    rng, pick = np.random.default_rng(seed), random.Random(seed)
+    shapes = [tuple(pick.choices(LENGTHS[:5], k=pick.randrange(3))) for _ in range(5)]
+
+    def unrolled(body, carry, xs):
+        rows = []
+        for x in xs:
+            carry, row = body(carry, x)
+            rows.append(row)
+        return carry, tm.stack(rows)
+
+    def loss(scan, xs, w, *start):
+        def body(carry, x):
+            pick, values = random.Random(seed), [x, w, *carry]
+            for _ in range(10):
+                values.append(next_value(pick, pick.choice(values[-6:]), pick.choice(values)))
+            return tuple(fitted(pick.choice(values), x.shape) for x in carry), values[-1]
+
+        last, ys = scan(body, start, xs)
+        return sum(tm.tanh(x).mean() for x in (*last, ys))
+
+    both = tm.value_and_grad(lambda arrays, scan: loss(scan, *arrays))
+    step = tm.jit(lambda *arrays: both(arrays, tm.scan), "c")
+    for _ in range(4):
+        arrays = [rng.normal(size=shape) for shape in [(3, *shapes[0]), *shapes[1:]]]
+        (a, slopes), (b, expected) = step(*arrays), both(tuple(arrays), unrolled)
+        for x, y in zip([a, *slopes], [b, *expected], strict=True):
+            assert_allclose(x.numpy(), y.numpy(), rtol=1e-8, atol=1e-9, strict=True)

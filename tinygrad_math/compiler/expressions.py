@@ -67,8 +67,9 @@ def _functions(value: Value) -> set[str]:
 
 def cost(value: Value) -> int:
     """About how many additions one element takes."""
-    divides = "/" in _template(value.op, working_dtype(value))
-    return 8 if divides or _functions(value) - {"fabs{f}"} else 1
+    if _functions(value) - {"fabs{f}", "sqrt{f}"}:
+        return 16
+    return 4 if re.search("/|sqrt", _template(value.op, working_dtype(value))) else 1
 
 
 def can_fuse(value: Value) -> bool:

@@ -90,7 +90,7 @@ class LoopWriter:
 def _work(loop: Loop) -> float:
     """About how many microseconds it takes."""
     arrays = len({*reads(loop), *loop.stores.values()})
-    return math.prod(loop.shape) * (sum(map(cost, loop.members)) + arrays) / 20_000
+    return math.prod(loop.shape) * (sum(map(cost, loop.members)) + arrays) / 25_000
 
 
 def _indented(lines: list[str]) -> list[str]:

@@ -14,14 +14,15 @@ typedef long long lane;
 #define PICK_BITS(narrow, wide) wide
 #endif
 
-#if defined(__AVX512F__)
+#if defined(BYTES) /* a test's choice */
+#elif defined(__AVX512F__)
 #define BYTES 64
 #elif defined(__AVX__)
 #define BYTES 32
 #else
 #define BYTES 16
 #endif
-#if defined(__AVX512F__) || defined(__aarch64__) /* 32 registers */
+#if BYTES == 64 || defined(__aarch64__) /* 32 registers */
 #define WIDE 4
 #else
 #define WIDE 2
