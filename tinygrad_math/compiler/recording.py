@@ -98,7 +98,7 @@ class Recording:
 
     def _run(self, function: Callable[..., Any]) -> Any:
         """It may change the tensors that it is given, so to the program they are state."""
-        tape, reach = Tape(), self.watcher.reach
+        tape, reach = Tape(keeps=False), self.watcher.reach
         for tensor in reversed(self.positions):
             tape.node(tensor)
         self.arguments.push(reach, function)

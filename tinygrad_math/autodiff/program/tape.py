@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -57,18 +58,42 @@ class Call(NamedTuple):
     end: int  # the number of nodes that existed when it returned
 
 
+class _WeakNodes:
+    """Nodes by their tensors, which it lets die.
+
+    A WeakKeyDictionary would compare tensors with ==. Here a tensor's key is always one object.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: dict[weakref.ref[Tensor], Node] = {}
+
+    def __contains__(self, tensor: object) -> bool:
+        return isinstance(tensor, Tensor) and weakref.ref(tensor) in self.nodes
+
+    def __setitem__(self, tensor: Tensor, node: Node) -> None:
+        self.nodes[weakref.ref(tensor)] = node
+
+    def get(self, tensor: Tensor) -> Node | None:
+        key = weakref.ref(tensor)
+        return self.nodes[key] if key in self.nodes else None  # noqa: SIM401 (a hook sees `get`)
+
+    def items(self) -> list[tuple[Tensor, Node]]:
+        return [(x, node) for key, node in self.nodes.items() if (x := key()) is not None]
+
+
 class Tape(Observer):
-    """Makes one program. Beside it, it keeps what a program does not: the run's own tensors."""
+    """Makes one program. Beside it, it `keeps` what a program does not: the run's own tensors."""
 
     is_tape = True
 
-    def __init__(self, *, pure: bool = False) -> None:
+    def __init__(self, *, pure: bool = False, keeps: bool = True) -> None:
         self.pure = pure
         self.nodes: list[Node] = []
-        self.current: dict[Tensor, Node] = {}  # the node that holds each tensor's present value
+        self.current: dict[Tensor, Node] | _WeakNodes = {} if keeps else _WeakNodes()
+        """The node that holds each tensor's present value."""
         self.arguments: set[Tensor] = set()
         self.state: dict[Tensor, State] = {}
-        self.arrays: dict[Tensor, Any] = {}  # those that the state had
+        self.arrays: dict[Tensor, weakref.ref[Any]] = {}  # those that the state had
         self.escapes: list[str] = []
         self.calls: list[Call] = []
         self.grad = MODE.get().grad
@@ -107,9 +132,9 @@ class Tape(Observer):
     def _finish(self, state: State) -> None:
         tensor = state.tensor
         state.new_needs_grad = tensor._needs_grad
-        if self.current[tensor] is not state.value:
-            state.new_value = self.current[tensor]
-            state.in_place = tensor._value is self.arrays[tensor]
+        if (node := self.node(tensor)) is not state.value:
+            state.new_value = node
+            state.in_place = tensor in self.arrays and tensor._value is self.arrays[tensor]()
         if state.sets_grad or state.reads_grad:
             grad = None if tensor._grad is None else self.node(tensor._grad)
             state.sets_grad = grad is not state.grad or not state.reads_grad
@@ -117,16 +142,19 @@ class Tape(Observer):
 
     def node(self, tensor: Tensor) -> Node:
         """The tensor's node. One that the tape has not seen being made is state."""
-        if tensor not in self.current:
-            needs_grad, self.arrays[tensor] = tensor._needs_grad, tensor._value
-            self.state[tensor] = State(tensor, self._add(tensor), needs_grad, needs_grad)
-        return self.current[tensor]
+        if (node := self.current.get(tensor)) is None:
+            node, needs_grad = self._add(tensor), tensor._needs_grad
+            self.state[tensor] = State(tensor, node, needs_grad, needs_grad)
+            if isinstance(tensor._value, np.ndarray):
+                self.arrays[tensor] = weakref.ref(tensor._value)
+        return node
 
     def _add(
         self, x: Tensor, op: Op | None = None, inputs: tuple[Node, ...] = (), args: Any = NO_ARGS
     ) -> Node:
-        node = Node(x.shape, x.dtype, op, inputs, args, user_line(), SCOPE.get(), None, x.name)
-        node.requires_grad = x.requires_grad and (self.grad or op is not None)
+        value, line = x._value, user_line()
+        node = Node(value.shape, value.dtype, op, inputs, args, line, SCOPE.get(), None, x.name)
+        node.requires_grad = bool(x._needs_grad) and (self.grad or op is not None)
         node.serves = self.serving
         self.current[x] = node
         self.nodes.append(node)

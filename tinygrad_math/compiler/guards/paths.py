@@ -126,6 +126,12 @@ def _catches(code: list[_Instruction]) -> bool:
     )
 
 
+def names_in(code: CodeType) -> list[str]:
+    """All that could be among its `attributes`, and more. It is far quicker than `uses_of`."""
+    texts = [x for value in code.co_consts for x in (value if type(value) is tuple else [value])]
+    return [*code.co_names, *(x for x in texts if type(x) is str)]
+
+
 @functools.lru_cache(maxsize=1024)
 def uses_of(code: CodeType) -> Uses:
     instructions = list(_instructions(code))

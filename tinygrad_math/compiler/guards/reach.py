@@ -19,7 +19,7 @@ from ...autodiff import Tensor
 from ...autodiff.internal import PLAIN, array_of, needs_grad
 from . import objects, parts
 from .kinds import DICTS, is_library
-from .paths import APPEND, IDENTITY, WHOLE, Path, uses_of
+from .paths import APPEND, IDENTITY, WHOLE, Path, names_in, uses_of
 from .places import ABSENT, Attribute, Contents, Item, Log, Place, Probe, Slot, Variable
 
 MAX_COST = 50_000
@@ -48,6 +48,7 @@ class Reach:
         self._waiting: dict[int, list[Callable[[], Any]]] = defaultdict(list)  # by a code's id
         self._named: dict[str, set[Path]] = defaultdict(set)  # attributes, in the code that ran
         self._owners: dict[str, list[Any]] = defaultdict(list)  # see `by_name`
+        self._unread: dict[str, list[CodeType]] = defaultdict(list)  # by each name in the code
         self._names_any = False
 
     def walk(self) -> None:
@@ -104,9 +105,21 @@ class Reach:
             if uses_of(code).computes_names:
                 self.name_everything()
         if not engine:
-            for key, paths in uses_of(code).attributes.items():
-                self._name(key, paths)
+            self._read_if_needed(code)
         self.walk()
+
+    def _read_if_needed(self, code: CodeType) -> None:
+        """Reading bytecode is slow, so it waits until some owner has an attribute that it names."""
+        names = names_in(code)
+        if self._owners.keys().isdisjoint(names):
+            for key in names:
+                self._unread[key].append(code)
+        else:
+            self._read(code)
+
+    def _read(self, code: CodeType) -> None:
+        for key, paths in uses_of(code).attributes.items():
+            self._name(key, paths)
 
     def enter(self, function: FunctionType) -> None:
         """Push what a function that has run can reach."""
@@ -134,6 +147,8 @@ class Reach:
 
     def by_name(self, owner: Any, key: str) -> None:
         """Follow an attribute as far as any code that runs uses that name, on whatever object."""
+        for code in self._unread.pop(key, ()):
+            self._read(code)
         self._owners[key].append(owner)
         if paths := {WHOLE} if self._names_any else self._named.get(key):
             self.push(self.note(Attribute, key, owner, key), key, paths)
