@@ -48,7 +48,7 @@ def sklearn(x, y, seed, hidden, epochs, batch, lr):
 
 def main(library: str, name: str, seed: str) -> None:
     x, x_test, y, y_test = data(name)
-    __import__("tinygrad_math" if library == "ours" else "sklearn.neural_network")
+    __import__("tinygrad_math.training" if library == "ours" else "sklearn.neural_network")
     memory, start = Memory(), time.perf_counter()
     predict = {"ours": ours, "sklearn": sklearn}[library](x, y, int(seed), **RUNS[name])
     seconds = time.perf_counter() - start

@@ -5,8 +5,12 @@ from __future__ import annotations
 BUILD_COST = 600_000
 """What building C takes, in NumPy calls on small arrays."""
 
-FEW_CALLS = 20
-"""Recording costs as much as some tens of eager calls, so a function expecting fewer is spared."""
+RUNS = 4
+"""Training is run again and again, and later runs find its build in the cache. So many share it."""
+
+FEW_CALLS, FEW_FOR_A_SIBLING = 20, 100
+"""Recording costs as much as some tens of eager calls, so a function expecting fewer is spared.
+One that only finishes what another leaves, such as a short last batch, has less to gain."""
 
 # These are in eager calls of the function. After a recording, each plan binds the state again.
 _RECORDING, _PLANNING, _BINDING = 100, 60, 10
@@ -25,6 +29,7 @@ class Budget:
         self.calls = self.eager_calls = 0
         self.refused = 0  # the calls for which a recording was not afforded
         self.last_call = 0  # the value of `calls` at the last one, if that is known
+        self.few_calls = FEW_CALLS
         self.next_check = FIRST_CHECK
         self._recordings = self._builds = 0
         self._spent = 0.0
@@ -51,7 +56,7 @@ class Budget:
         return True
 
     def has_few_calls(self) -> bool:
-        return self.calls <= self.last_call < FEW_CALLS
+        return self.calls <= self.last_call < self.few_calls
 
     def check_is_due(self) -> bool:
         if is_due := self.calls >= self.next_check:
@@ -60,7 +65,9 @@ class Budget:
 
     def build_pays(self, calls: int, cost: float) -> bool:
         """Whether a variant's calls to come, each of that cost on NumPy, would outweigh a build."""
-        to_come = self.last_call - self.calls if self.calls <= self.last_call else 10 * calls
+        to_come = (
+            RUNS * (self.last_call - self.calls) if self.calls <= self.last_call else 10 * calls
+        )
         return to_come * cost >= BUILD_COST
 
     def affords_build(self, cost: float) -> bool:

@@ -17,7 +17,7 @@ from ..autodiff.transforms.loop import work
 from . import obstacles
 from .backends.c import build
 from .backends.c.kernels import Kernels
-from .budget import Budget
+from .budget import FEW_FOR_A_SIBLING, Budget
 from .guards.arguments import Arguments, call_eagerly
 from .guards.source import MISS, Guards
 from .long_loops import LongLoops
@@ -48,6 +48,7 @@ class _Variant:
         self.serve: Replay = serve
         self.recording = recording
         self.replays: Replay = _miss  # the guards alone, once it replays
+        self.wiring: Wiring | None = None
         self.plan: Plan | None = None  # the one that it runs
         self.calls = 0
 
@@ -67,6 +68,7 @@ class Compiled(Unguarded):
         self._warned: list[str] = []  # it gives one reason, and may first blame a debugger
         self._told_of_scan = False
         self._raw_lists = False  # whether it has treated a list of numbers as a list
+        self._is_ours = False  # whether it is the library's own function
         _all.add(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -111,13 +113,22 @@ class Compiled(Unguarded):
             return self._eagerly(*call)
         if budget.check_is_due():  # for state in the corners of Python that no guard sees
             for variant in self._variants:
-                if variant.replays(*call) is not MISS:
+                if not self._is_sure(variant.recording) and variant.replays(*call) is not MISS:
                     return self._record(*call, twin=variant.recording, checking=True)
         for variant in list(self._variants):
             if (result := variant.serve(*call)) is not MISS:
                 self._promote(variant)
                 return result
         return self._record_if_afforded(*call)
+
+    def _is_sure(self, recording: Recording | None) -> bool:
+        """Whether it needs no second: only the library's code ran, which hides no state."""
+        if not (self._is_ours and recording):
+            return False
+        return not (recording.watcher.saw_users_code() or recording.effects.stores)
+
+    def _obstacle(self, recording: Recording, last: Recording | None) -> str | None:
+        return obstacles.of(recording, last, self._first_line())
 
     def _record_if_afforded(self, *call: Any, twin: Recording | None = None, tries: int = 0) -> Any:
         if self._check or self._budget.buys_recording(len(self._variants), is_second=tries == 1):
@@ -169,7 +180,7 @@ class Compiled(Unguarded):
         self._budget.eager_calls += 1
         result = recording.run(self._function, None if self._backend == "numpy" else LongLoops())
         is_setting_up = bool(obstacles.transient(recording, start))
-        reason = obstacles.of(recording, last, start)
+        reason = self._obstacle(recording, last)
         line = recording.difference(twin) if twin else None
         agrees = twin and line is None and not (reason or is_setting_up)
         if checking and agrees:
@@ -193,6 +204,8 @@ class Compiled(Unguarded):
         elif twin and agrees and not self._check:
             pinned = {x for x, i in recording.positions.items() if twin.positions.get(x) == i}
             self._add(self._replaying(Wiring(recording, pinned)))
+        elif self._is_sure(recording) and not is_setting_up:
+            self._add(self._replaying(Wiring(recording, ())))
         elif not is_setting_up:  # after which the next call starts afresh
             again = functools.partial(self._record_if_afforded, twin=recording, tries=tries + 1)
             self._add(_Variant(self._guarded(recording.exact_guards(), again), recording))
@@ -241,12 +254,13 @@ class Compiled(Unguarded):
                 if self._backend == "numpy":
                     variant.serve = self._latest = on_numpy
                 else:
-                    _without_compiler(build.compiler)
+                    self._unless_it_fails(build.compiler)
             result = on_numpy(args, kwargs, mode)
             variant.calls += result is not MISS
             return result
 
         variant = _Variant(serve, wiring.recording)
+        variant.wiring = wiring
         variant.replays = wiring.require_pinned(wiring.recording.exact_guards()).function()
         return variant
 
@@ -256,7 +270,18 @@ class Compiled(Unguarded):
             kernels = Kernels(schedule)
             return None if self._backend == "auto" and kernels.oversized else Plan(kernels)
 
-        return (in_c() if self._backend == "c" else _without_compiler(in_c)) or Plan(schedule)
+        return (in_c() if self._backend == "c" else self._unless_it_fails(in_c)) or Plan(schedule)
+
+    def _unless_it_fails(self, building: Callable[[], Any]) -> Any:
+        """Its result, or else None, with one warning for each compiler that fails."""
+        try:
+            return building()
+        except build.BuildError as error:
+            if (command := build.command_text()) not in _reported:
+                _reported.add(command)
+                message = f"Compiled functions will run on NumPy, which is slower. {error}"
+                warnings.warn(message, NotCompiledWarning, stacklevel=user_frame()[1])
+            return None
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -273,8 +298,15 @@ def expect_calls(step: Compiled, calls: int, sibling: Compiled | None = None) ->
 
     A step and its `sibling` give one warning between them.
     """
-    step._warned = (sibling or step)._warned
     step._budget.last_call = step._budget.calls + calls
+    if sibling and sibling is not step:
+        step._warned, step._budget.few_calls = sibling._warned, FEW_FOR_A_SIBLING
+
+
+def as_our_own(step: Compiled) -> Compiled:
+    """Say that the function is the library's, and that its arguments are never tensors."""
+    step._is_ours = True
+    return step
 
 
 _all: weakref.WeakSet[Compiled] = weakref.WeakSet()
@@ -290,18 +322,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_all)
 
 _reported: set[str] = set()
-
-
-def _without_compiler(attempt: Callable[[], Any]) -> Any:
-    """The attempt's result, or else None, with one warning for each compiler that fails."""
-    try:
-        return attempt()
-    except build.BuildError as error:
-        if (command := build.command_text()) not in _reported:
-            _reported.add(command)
-            message = f"Compiled functions will run on NumPy, which is slower. {error}"
-            warnings.warn(message, NotCompiledWarning, stacklevel=user_frame()[1])
-        return None
 
 
 @overload

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Container
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,8 +16,12 @@ from .memory import aligned
 from .plan import Plan
 from .recording import Recording, Returned
 from .schedule import Schedule, schedule
+from .values import Value
 
 Replay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
+
+_LARGE = 2**17
+"""The bytes from which a result is computed straight into a fresh array, and not copied out."""
 
 
 class Wiring:
@@ -39,9 +43,13 @@ class Wiring:
             else:
                 self.passed[state] = i
 
-    @functools.cached_property
+    @cached_property
     def schedule(self) -> Schedule:
         return schedule(self.program, self.resident)
+
+    @staticmethod
+    def is_all_c(plan: Plan) -> bool:
+        return len(plan.parts) == len(plan.segments) == 1
 
     def require_pinned(self, guards: Guards) -> Guards:
         for state, i in self.resident.items():
@@ -79,10 +87,18 @@ class Wiring:
             return name(plan.memory[steps.sources[node]])
 
         def copied(node: Node) -> str:
-            array = plan.memory[steps.outputs[node]].reshape(node.shape)
-            return name(array) + (".copy()" if node.shape else "[()]")
+            value = steps.outputs[node]
+            array = plan.memory[value]
+            if array.nbytes < _LARGE or not self.is_all_c(plan):
+                return name(array.reshape(node.shape)) + (".copy()" if node.shape else "[()]")
+            if node in direct:
+                return f"{direct[node]}.copy()"
+            direct[node] = f"o{len(direct)}"
+            before.append(f"{direct[node]} = {name(partial(_divert, plan, value, node.shape))}()")
+            after.insert(0, f"{name(partial(plan.bind, value, array, True))}()")
+            return direct[node]
 
-        before, after = ["stamp = tick()"], []
+        before, after, direct = ["stamp = tick()"], list[str](), dict[Node, str]()
         for state in self.program.state:
             i = self.passed.get(state)
             if i is not None and not recording.is_own(state.tensor):
@@ -135,6 +151,13 @@ class Wiring:
         if recording.watcher.catches():  # it has changed nothing, so the function can have a try
             run = ["try: run()", f"except Exception: return {name(eagerly)}(args, kwargs)"]
         return guards.function([*before, *run, *after, f"return ({result})"])  # type: ignore[no-any-return]
+
+
+def _divert(plan: Plan, value: Value, shape: tuple[int, ...]) -> Any:
+    """A fresh array, into which the plan will compute the value."""
+    array = np.empty(shape, value.dtype)
+    plan.bind(value, array.reshape(value.shape), True)
+    return array
 
 
 def _is_usable(data: Any, written: bool, *, align: bool) -> bool:

@@ -201,13 +201,17 @@ def _is_mixed(x: Any) -> bool:
 
 
 def output_of(model: Any, x: Any) -> Any:
-    """What `predict` returns: one array if the output can be one, or else arrays nested alike."""
+    """The model's output on x, with no graph unless it needs one."""
     inputs = inputs_of(model, x)
     if inputs.several:
         inputs.map(model._check_columns)
     elif isinstance(x, tuple) and not _only_numbers(x) and _built_in_start(model) is None:
         inputs = Inputs((x,), {}, True, True)  # so that forward can take it either way
-    output = infer(inputs.feed, model)
+    return infer(inputs.feed, model)
+
+
+def as_prediction(output: Any) -> Any:
+    """What `predict` returns: one array if the output can be one, or else arrays nested alike."""
     return _as_arrays(output) if shape_of(output) is None else as_tensor(output).numpy()
 
 

@@ -26,10 +26,11 @@ from ..autodiff.internal import (
 from .arguments import flag
 from .carried import Place, carried_by, in_graphs, is_plain, places_in
 from .frames import Columns, check_columns
-from .inputs import InputsLike, output_of
+from .inputs import InputsLike
 from .loading import Unmatched, loader
 from .modes import is_training, overlaid, set_training
 from .module_methods import ModuleMethods
+from .predicting import prediction
 
 _SWITCHING = threading.RLock()
 """Held while a model's own `train` has switched it, so that no thread switches it back too soon."""
@@ -214,10 +215,9 @@ class Module(ModuleMethods):
         """The output as an array, in evaluation mode, and with no graph unless `forward` needs one.
 
         `x` may be a tuple or dict of inputs, and several outputs come back nested as they were.
-        Other threads go on seeing the model in its own mode.
+        Other threads go on seeing the model in its own mode. Called often, it compiles itself.
         """
-        with evaluating(self):
-            return output_of(self, x)
+        return prediction(self, x)
 
     def _settings(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON can hold them."""

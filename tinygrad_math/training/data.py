@@ -30,6 +30,11 @@ class Samples(NamedTuple):
         weight = None if self.weight is None else part(self.weight)
         return Samples(self.x.map(part), part(self.y), weight)
 
+    def stacked(self) -> Samples:
+        """A view with a first axis of length 1."""
+        weight = None if self.weight is None else self.weight[None]
+        return Samples(self.x.map(lambda array: array[None]), self.y[None], weight)
+
     def that_count(self) -> Samples:
         """Those whose weight is not 0."""
         if self.weight is None or self.weight.all():

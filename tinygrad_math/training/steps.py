@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import collections
+import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, array_of, as_plain_tensor, as_tensor, generator
+from ..autodiff.internal import Array, Tensor, as_plain_tensor, as_tensor, generator
 from ..autodiff.ops.elementwise import piecewise
-from ..compiler.compiled import Compiled, expect_calls, jit
+from ..compiler.compiled import Compiled, as_our_own, expect_calls, jit
+from ..compiler.series import each
 from ..nn.inputs import Inputs
 from ..nn.normalization import BatchNorm
 from .data import Samples, batches
@@ -20,12 +21,17 @@ from .state import Run
 from .streams import Stream
 from .weighting import is_blank, is_uneven, scorer, uncounted
 
+_GATHERED = 2**20
+"""About the bytes of data that are gathered into batches at a time."""
 
-class _Batch(NamedTuple):
+
+class _Batches(NamedTuple):
+    """Batches of one size, stacked along a first axis."""
+
     step: Compiled
     share: Samples  # what this process computes
-    y: Array  # of the whole batch
-    mass: float  # the sum of the whole batch's weights
+    y: Array  # of the whole batches
+    masses: list[float]  # the sum of each whole batch's weights
     mean_weight: float  # over all the data
 
 
@@ -41,6 +47,7 @@ class Steps:
         self.loss, self.score = loss, scorer(loss, "the loss")
         self.needs_weights = False
         """Whether to weight by 1, to learn a mean's divisor, which may differ by rank or be 0."""
+        self._steps: dict[tuple[int | None, float], Compiled] = {}
 
     def passes(
         self, data: Samples | Stream, batch_size: int, epochs: int, shuffle: bool
@@ -50,55 +57,59 @@ class Steps:
         has_zeros = len(uncounted(self.loss)) > 1
         self.needs_weights = has_zeros or (self.team.size > 1 and is_uneven(self.loss, labels))
         if isinstance(data, Stream):
-            steps = {1.0: self._compiled(1.0)}
-            return lambda: self._train(self._streamed(data, steps), in_order=False)
-        n, team = len(data.y), self.team
+            return lambda: self._train(self._streamed(data), in_order=False)
+        n, team, weight = len(data.y), self.team, data.weight
         normalises = any(isinstance(m, BatchNorm) for m in self.run.modules)
         parts = batches(n, batch_size, least=2 * team.size if normalises else 1)
-        by_size: dict[int, Compiled] = {}  # each knows how often it will run
-        for size, number in collections.Counter(map(len, parts)).items():
-            by_size[size] = self._compiled(team.share(range(size))[1])
-            expect_calls(by_size[size], number * epochs, next(iter(by_size.values())))
-        plan = [(by_size[len(part)], team.share(part)[0], part) for part in parts]
-        weight = data.weight
+        row_bytes = sum(x.nbytes for x in data.arrays().values()) / n
+        plan: list[tuple[Compiled, slice, Array]] = []  # with positions, a row for each batch
+        for size, group in itertools.groupby(parts, len):
+            alike, (share, fraction) = list(group), team.share(range(size))
+            step = self._step(size, fraction)
+            if epochs:  # each knows how often it will run
+                expect_calls(step, len(alike) * epochs, plan[0][0] if plan else None)
+            positions = np.arange(alike[0].start, alike[-1].stop).reshape(-1, size)
+            count = max(1, int(_GATHERED / (size * row_bytes)))
+            plan += [(step, share, positions[i : i + count]) for i in range(0, len(alike), count)]
         mean = 1.0 if weight is None else float(weight.mean())
 
-        def shuffled() -> Iterator[_Batch]:
+        def shuffled() -> Iterator[_Batches]:
             order = team.from_first(generator().permutation(n) if shuffle else np.arange(n))
-            for step, share, part in plan:
-                rows, mine = order[part.start : part.stop], data.take(order[share])
-                mass = len(part) if weight is None else weight[rows].sum()
-                yield _Batch(step, mine, mine.y if team.size == 1 else data.y[rows], mass, mean)
+            for step, share, positions in plan:
+                rows = order[positions]
+                mine, (count, size) = data.take(rows[:, share]), rows.shape
+                masses = [size] * count if weight is None else weight[rows].sum(axis=1).tolist()
+                yield _Batches(step, mine, mine.y if team.size == 1 else data.y[rows], masses, mean)
 
         return lambda: self._train(shuffled(), in_order=True)
 
-    def _streamed(self, stream: Stream, steps: dict[float, Compiled]) -> Iterator[_Batch]:
+    def _streamed(self, stream: Stream) -> Iterator[_Batches]:
         for batch, mean in self.team.reading((x, stream.mean_weight) for x in stream):
             size = len(batch.y)
             share, fraction = self.team.share(range(size))
-            if fraction not in steps:
-                steps[fraction] = self._compiled(fraction)
             mass = size if batch.weight is None else batch.weight.sum()
             mine = batch if self.team.size == 1 else batch.take(np.arange(size)[share])
-            yield _Batch(steps[fraction], mine, batch.y, mass, mean)
+            yield _Batches(self._step(None, fraction), mine.stacked(), batch.y[None], [mass], mean)
 
-    def _train(self, given: Iterable[_Batch], in_order: bool) -> tuple[float, list[int]]:
+    def _losses(self, given: Iterable[_Batches]) -> Iterator[tuple[Sequence[Any], Array, float]]:
+        """Train. For each batch: its loss and, with weights, if that is a mean; its y; its mass."""
+        for step, (x, y, weight), labels, masses, mean in given:
+            arguments = [x if x.several else x.args[0], y]  # a plain array is quicker
+            if weight is not None or self.needs_weights:
+                scales = np.array([[mass / labels.shape[1] / mean, 1 / mean] for mass in masses])
+                arguments += [np.ones(y.shape[:2]) if weight is None else weight, scales]
+            yield from zip(each(step, *arguments), labels, masses, strict=True)
+
+    def _train(self, given: Iterable[_Batches], in_order: bool) -> tuple[float, list[int]]:
         """The mean loss of one pass over the data, which ends at once if a batch's is NaN.
 
         A batch in which no label counts has a gradient of 0, and no part in that mean.
         """
         by_size = by_mass = total_mass = 0.0
         sizes, is_mean = [], True
-        for step, (x, y, weight), labels, mass, mean in given:
-            size, was_mean = len(labels), False
-            inputs = x if x.several else x.args[0]  # a plain array is quicker
-            if weight is None and not self.needs_weights:
-                value = array_of(step(inputs, y)).item()
-            else:
-                weight = np.ones(len(y)) if weight is None else weight
-                scales = np.array([mass / size / mean, 1 / mean])
-                value, was_mean = (array_of(t).item() for t in step(inputs, y, weight, scales))
-                is_mean = is_mean and was_mean
+        for result, labels, mass in self._losses(given):
+            size, value, was_mean = len(labels), result[0], len(result) > 1 and result[1]
+            is_mean = is_mean and (was_mean or len(result) == 1)
             if (value != value or (was_mean and not value)) and is_blank(self.loss, labels):
                 continue
             by_size, by_mass, total_mass = (
@@ -116,6 +127,11 @@ class Steps:
         shares = [math.ceil(size / self.team.size) for size in sizes]
         loss = by_mass / total_mass if is_mean else by_size / sum(sizes)
         return float(loss), shares if in_order else sorted(shares, reverse=True)
+
+    def _step(self, size: int | None, fraction: float) -> Compiled:
+        if (size, fraction) not in self._steps:
+            self._steps[size, fraction] = self._compiled(fraction)
+        return self._steps[size, fraction]
 
     def _compiled(self, fraction: float) -> Compiled:
         """The step for a share that is this fraction of its batch."""
@@ -144,4 +160,4 @@ class Steps:
             run.clear_gradients()  # so that a compiled step need not store them
             return total if weight is None else (total, is_mean)
 
-        return jit(training_step, backend=self.backend)
+        return as_our_own(jit(training_step, backend=self.backend))

@@ -171,7 +171,7 @@ def _items(reach: Reach, value: Any, name: str) -> None:
 
 def _attributes(reach: Reach, value: Any, name: str) -> None:
     kind = type(value)
-    if not is_library(kind):
+    if isinstance(value, Stateful) or not is_library(kind):
         reach.note(Probe, name, value, type)
     for base in kind.__mro__:
         if "__slots__" in vars(base) and not issubclass(Tensor, base):

@@ -147,6 +147,9 @@ class Watcher:
             if count and not same(before, now):
                 self.drew_from = self.drew_from or name
 
+    def saw_users_code(self) -> bool:
+        return bool(self._users)
+
     def catches(self) -> bool:
         """Whether the user's code that ran may catch an error."""
         return any(uses_of(code).catches for code in self._users.values())
