@@ -8,9 +8,11 @@ BUILD_COST = 600_000
 RUNS = 4
 """Training is run again and again, and later runs find its build in the cache. So many share it."""
 
-FEW_CALLS, FEW_FOR_A_SIBLING = 20, 100
-"""Recording costs as much as some tens of eager calls, so a function expecting fewer is spared.
-One that only finishes what another leaves, such as a short last batch, has less to gain."""
+FEW_CALLS = 20
+"""Recording costs as much as some tens of eager calls, so a function expecting fewer is spared."""
+
+SOME_CALLS = 100
+"""The same, where less is to be gained, as on the short last batch of each epoch."""
 
 # These are in eager calls of the function. After a recording, each plan binds the state again.
 _RECORDING, _PLANNING, _BINDING = 100, 60, 10

@@ -17,7 +17,7 @@ from ..autodiff.transforms.loop import work
 from . import obstacles
 from .backends.c import build
 from .backends.c.kernels import Kernels
-from .budget import FEW_FOR_A_SIBLING, Budget
+from .budget import SOME_CALLS, Budget
 from .guards.arguments import Arguments, call_eagerly
 from .guards.source import MISS, Guards
 from .long_loops import LongLoops
@@ -178,7 +178,11 @@ class Compiled(Unguarded):
         recording, start = Recording(Arguments(args, kwargs), mode), self._first_line()
         last = next((x for fits, x in self._changing if fits(args, kwargs, mode) is True), None)
         self._budget.eager_calls += 1
-        result = recording.run(self._function, None if self._backend == "numpy" else LongLoops())
+        if self._backend == "numpy":
+            result = recording.run(self._function, None)
+        else:
+            with build.identifying():
+                result = recording.run(self._function, LongLoops())
         is_setting_up = bool(obstacles.transient(recording, start))
         reason = self._obstacle(recording, last)
         line = recording.difference(twin) if twin else None
@@ -300,7 +304,12 @@ def expect_calls(step: Compiled, calls: int, sibling: Compiled | None = None) ->
     """
     step._budget.last_call = step._budget.calls + calls
     if sibling and sibling is not step:
-        step._warned, step._budget.few_calls = sibling._warned, FEW_FOR_A_SIBLING
+        step._warned, step._budget.few_calls = sibling._warned, SOME_CALLS
+
+
+def start_eagerly(step: Compiled) -> None:
+    """Have "auto" record the function only once it has been called many times."""
+    step._budget.last_call, step._budget.few_calls = SOME_CALLS - 1, SOME_CALLS
 
 
 def as_our_own(step: Compiled) -> Compiled:

@@ -15,7 +15,7 @@ from .guards.source import Guards
 from .memory import aligned
 from .plan import Plan
 from .recording import Recording, Returned
-from .schedule import Schedule, schedule
+from .schedule import Loop, Schedule, reads, schedule, writes
 from .values import Value
 
 Replay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
@@ -46,10 +46,6 @@ class Wiring:
     @cached_property
     def schedule(self) -> Schedule:
         return schedule(self.program, self.resident)
-
-    @staticmethod
-    def is_all_c(plan: Plan) -> bool:
-        return len(plan.parts) == len(plan.segments) == 1
 
     def require_pinned(self, guards: Guards) -> Guards:
         for state, i in self.resident.items():
@@ -89,13 +85,15 @@ class Wiring:
         def copied(node: Node) -> str:
             value = steps.outputs[node]
             array = plan.memory[value]
-            if array.nbytes < _LARGE or not self.is_all_c(plan):
+            if array.nbytes < _LARGE or not _only_c_touches(plan, value):
                 return name(array.reshape(node.shape)) + (".copy()" if node.shape else "[()]")
             if node in direct:
                 return f"{direct[node]}.copy()"
             direct[node] = f"o{len(direct)}"
-            before.append(f"{direct[node]} = {name(partial(_divert, plan, value, node.shape))}()")
-            after.insert(0, f"{name(partial(plan.bind, value, array, True))}()")
+            before.append(
+                f"{direct[node]} = {name(partial(_into_fresh, plan, value, node.shape))}()"
+            )
+            after.insert(0, f"{name(partial(_point, plan, value, array))}()")
             return direct[node]
 
         before, after, direct = ["stamp = tick()"], list[str](), dict[Node, str]()
@@ -153,11 +151,24 @@ class Wiring:
         return guards.function([*before, *run, *after, f"return ({result})"])  # type: ignore[no-any-return]
 
 
-def _divert(plan: Plan, value: Value, shape: tuple[int, ...]) -> Any:
-    """A fresh array, into which the plan will compute the value."""
-    array = np.empty(shape, value.dtype)
-    plan.bind(value, array.reshape(value.shape), True)
+def _only_c_touches(plan: Plan, value: Value) -> bool:
+    """Whether no step that uses the value runs in Python, as one that fails does too."""
+    return all(
+        step in (plan.kernels or ()) and (isinstance(step, Loop) or step.kind == "product")
+        for step in plan.schedule.steps
+        if value in writes(step) or any(x.base is value for x in reads(step))
+    )
+
+
+def _point(plan: Plan, value: Value, array: Any) -> Any:
+    for segment in plan.segments:
+        segment.bind(value, array)
     return array
+
+
+def _into_fresh(plan: Plan, value: Value, shape: tuple[int, ...]) -> Any:
+    """A fresh array, into which C will compute the value."""
+    return _point(plan, value, np.empty(shape, value.dtype))
 
 
 def _is_usable(data: Any, written: bool, *, align: bool) -> bool:

@@ -63,7 +63,7 @@ def _starting_with(
 
 def _repeats(wiring: Wiring, plan: Plan, stacks: dict[int, Array]) -> bool:
     """Whether all that a replay does beside running C is to copy rows in and results out."""
-    if not wiring.is_all_c(plan) or wiring.recording.effects.stores:
+    if not len(plan.parts) == len(plan.segments) == 1 or wiring.recording.effects.stores:
         return False
     return all(
         i in stacks and stacks[i].flags.c_contiguous and stacks[i].dtype == state.value.dtype

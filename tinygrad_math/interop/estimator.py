@@ -186,7 +186,7 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         self._sizes, self.n_layers_, self.n_outputs_ = sizes, len(sizes), sizes[-1]
         self.out_activation_, self.t_ = output, 0
         self.loss_curve_: list[float] = []
-        self._optimizer = self.best_loss_ = None
+        self._optimizer = self._steps = self.best_loss_ = None
         self.validation_scores_ = self.best_validation_score_ = None
 
     def _hold_out(
@@ -209,8 +209,10 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
 
 
 def _checked_weights(given: Any, n: int) -> Array:
-    if given is None or np.isscalar(given):
-        given = np.full(n, 1.0 if given is None else given)
+    if given is None:
+        return np.ones(n)
+    if np.isscalar(given):
+        given = np.full(n, given)
     weights: Array = check_array(given, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (n,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows.")

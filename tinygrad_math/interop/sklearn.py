@@ -9,7 +9,6 @@ import numpy as np
 
 try:
     from sklearn.base import ClassifierMixin, RegressorMixin
-    from sklearn.preprocessing import LabelBinarizer
     from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
 except ImportError as error:
     raise ImportError(
@@ -49,7 +48,9 @@ class MLPClassifier(ClassifierMixin, Perceptrons):  # type: ignore[misc]
                 f"y has {y.shape[1]} columns, so it must hold only 0 and 1. For several targets "
                 "with classes of their own, wrap this in MultiOutputClassifier."
             )
-        seen = unique_labels(y)
+        seen = unique_labels(y) if fresh or y.ndim == 2 else np.unique(y)  # which is quicker
+        if classes is not None and not fresh and np.array_equal(classes, self.classes_):
+            classes = None
         wanted = seen if classes is None else unique_labels(classes)
         known = wanted if fresh else self.classes_
         if not {*seen, *wanted} <= {*known} or (classes is not None and len(wanted) != len(known)):
@@ -59,8 +60,11 @@ class MLPClassifier(ClassifierMixin, Perceptrons):  # type: ignore[misc]
             )
         if fresh:
             self.classes_, self._multilabel = known, y.ndim == 2
-        targets = y if y.ndim == 2 else LabelBinarizer().fit(known).transform(y)
-        return targets, "softmax" if y.ndim == 1 and len(known) > 2 else "logistic"
+        if y.ndim == 2:
+            return y, "logistic"
+        if len(known) > 2:
+            return y[:, None] == known, "softmax"
+        return (y != known[0])[:, None], "logistic"
 
     def _decode(self, outputs: Array) -> Array:
         if self._multilabel:

@@ -16,12 +16,18 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .. import nn, optim
 from ..autodiff import Tensor, concatenate, exp, gradients, log, square, where
-from ..autodiff.internal import Array
+from ..autodiff.internal import Array, same
 from ..compiler import jit
 from ..nn import functional as F
+from ..nn.inputs import Inputs
 from ..nn.module import in_mode
 from ..optim.packing import as_vector, assign_vector
-from ..training import History, fit
+from ..training import History
+from ..training import data as training_data
+from ..training.loop import run_epochs, warn_if_cut_short
+from ..training.parallel import Team
+from ..training.state import Run
+from ..training.steps import Steps
 
 
 class Samples(NamedTuple):
@@ -101,17 +107,12 @@ def stochastic(
             e._optimizer.lr, stalls = e._optimizer.lr / 5, 0
         return bool(stalls > e.n_iter_no_change)
 
-    history = fit(
-        model,
-        *data,
-        loss=objective,
-        optimizer=e._optimizer,
-        epochs=1 if incremental else e.max_iter,
-        batch_size=200 if e.batch_size == "auto" else e.batch_size,
-        shuffle=e.shuffle,
-        progress=bool(e.verbose),
-        callback=has_stalled,
-    )
+    steps, epochs = _steps(e, objective, incremental), 1 if incremental else e.max_iter
+    samples = training_data.Samples(Inputs((data.x,), {}), data.y)
+    batch_size, history = 200 if e.batch_size == "auto" else e.batch_size, History(loss=[])
+    train_once = steps.passes(samples, int(batch_size), epochs, bool(e.shuffle))
+    run_epochs(steps.run, train_once, {}, history, epochs, None, bool(e.verbose), has_stalled)
+    warn_if_cut_short(history)
     if history.stopped == "diverged":
         raise _diverged()
     if score:
@@ -121,6 +122,19 @@ def stochastic(
     e.best_validation_score_ = best if score else None
     if history.stopped is None and not incremental:
         _warn(f"it was still improving after max_iter={e.max_iter} epochs")
+
+
+def _steps(e: Any, objective: Objective, incremental: bool) -> Steps:
+    """`partial_fit` keeps its compiled steps for as long as they train the same network alike."""
+
+    def parts(run: Run, loss: Any) -> list[Any]:
+        return [run.optimizer, run.tensors, run.modules[1:], loss.losses, loss.alpha]
+
+    run, steps = Run(objective.model, e._optimizer, Team()), getattr(e, "_steps", None)
+    if not (steps and same(parts(steps.run, steps.loss), parts(run, objective))):
+        steps = Steps(run, objective, "auto", lasting=incremental)
+    e._steps = steps if incremental else None
+    return steps
 
 
 def _optimizer(e: Any, params: list[Tensor]) -> optim.Optimizer:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -111,30 +111,45 @@ def fit(
         evaluators = {"": Evaluator(model, train, measures)}
         if held is not None:
             evaluators["val_"] = Evaluator(model, held, measures, metric(loss, "the loss"))
-
-        def epoch() -> dict[str, float] | None:
-            """Train once on every sample. Returns the epoch's figures, or None if it diverged."""
-            value, sizes = train_once()
-            figures, finite = {"loss": value}, math.isfinite(value) and run.is_finite()
-            if finite and team.rank == 0:
-                for prefix, evaluator in evaluators.items():
-                    figures |= {prefix + name: x for name, x in evaluator.figures(sizes).items()}
-                finite = math.isfinite(figures.get("val_loss", 0))
-            return team.from_first(figures if finite else None)
-
         history = History(
             {prefix + key: [] for prefix in evaluators for key in ["loss", *measures]}
         )
-        run.synchronise()
-        indices = _counting(epochs, history, shown=progress and team.rank == 0)
-        with in_mode(model, True), np.errstate(all="ignore"), closing(indices):
-            _repeat(run, epoch, indices, history, patience, callback)
-        run.synchronise()
+        run_epochs(run, train_once, evaluators, history, epochs, patience, progress, callback)
         if columns := team.from_first(reader.input_columns()):
             set_fitted_columns(model, columns)
-    if team.rank == 0 and history.stopped in ("diverged", "interrupted"):
-        warnings.warn(_explanation(history), RuntimeWarning, stacklevel=2)
+    if team.rank == 0:
+        warn_if_cut_short(history)
     return history
+
+
+def run_epochs(
+    run: Run,
+    train_once: Callable[[], tuple[float, list[int]]],
+    evaluators: Mapping[str, Evaluator],
+    history: History,
+    epochs: int,
+    patience: int | None,
+    progress: bool,
+    callback: Callable[[History], object] | None,
+) -> None:
+    """What `fit` does once its arguments are checked. The evaluators are by their keys' prefix."""
+    team = run.team
+
+    def epoch() -> dict[str, float] | None:
+        """Train once on every sample. Returns the epoch's figures, or None if it diverged."""
+        value, sizes = train_once()
+        figures, finite = {"loss": value}, math.isfinite(value) and run.is_finite()
+        if finite and team.rank == 0:
+            for prefix, evaluator in evaluators.items():
+                figures |= {prefix + name: x for name, x in evaluator.figures(sizes).items()}
+            finite = math.isfinite(figures.get("val_loss", 0))
+        return team.from_first(figures if finite else None)
+
+    run.synchronise()
+    indices = _counting(epochs, history, shown=progress and team.rank == 0)
+    with in_mode(run.model, True), np.errstate(all="ignore"), closing(indices):
+        _repeat(run, epoch, indices, history, patience, callback)
+    run.synchronise()
 
 
 def _stream(x: Any, reader: Reader, batch_size: int, shuffle: bool, sample_weight: Any) -> Stream:
@@ -209,6 +224,11 @@ def _repeat(
     unsound = history.stopped is not None and not run.is_finite()
     if history.best_epoch is not None or history.stopped == "diverged" or unsound:
         run.restore(best)
+
+
+def warn_if_cut_short(history: History) -> None:
+    if history.stopped in ("diverged", "interrupted"):
+        warnings.warn(_explanation(history), RuntimeWarning, stacklevel=3)
 
 
 def _explanation(history: History) -> str:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import hashlib
 import os
 import platform
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 MAX_CACHED = 512
@@ -27,7 +27,10 @@ FLAGS = (
     *_MACHINE_FLAGS.get(platform.machine(), ()),
 )
 
+_MACROS = ["-", "-E", "-dM"]
+
 _loaded: dict[str, ctypes.CDLL] = {}
+_identities: dict[str, str] = {}  # by command
 
 
 class BuildError(RuntimeError):
@@ -70,16 +73,29 @@ def _finish(command: str, process: subprocess.Popen[str]) -> str:
     return output
 
 
-@functools.cache
-def _identity(command: str) -> str:
+def _identify(command: str, process: subprocess.Popen[str]) -> str:
     """The predefined macros name the compiler's version and every feature of this processor."""
-    macros = sorted(_finish(command, _start(command, ["-", "-E", "-dM"])).splitlines())
-    return "\n".join([command, *FLAGS, *macros])
+    macros = sorted(_finish(command, process).splitlines())
+    return _identities.setdefault(command, "\n".join([command, *FLAGS, *macros]))
 
 
 def compiler() -> str:
     """All that a build depends on besides its source. Raises BuildError if there is no compiler."""
-    return _identity(command_text())
+    command = command_text()
+    return _identities.get(command) or _identify(command, _start(command, _MACROS))
+
+
+@contextlib.contextmanager
+def identifying() -> Iterator[None]:
+    """Run a block, during which another process finds what `compiler` will return."""
+    command, process = command_text(), None
+    with contextlib.suppress(BuildError):
+        process = None if command in _identities else _start(command, _MACROS)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(BuildError):
+            _ = process and _identify(command, process)
 
 
 def _folder() -> Path | None:
