@@ -227,3 +227,32 @@ def test_a_refused_call_keeps_the_fitted_model():
         model.set_params(warm_start=True, hidden_layer_sizes=5).fit(X, LABELS)
     np.testing.assert_array_equal(model.predict_proba(X), before)
     assert not hasattr(model.set_params(solver="lbfgs"), "partial_fit")
+
+
+@pytest.mark.parametrize("task", ["text", "one target"])
+def test_many_partial_fits_share_a_compiled_step_that_sees_changes(task):
+    ours, theirs, y = pair(task, batch_size=5, solver="sgd", learning_rate_init=0.002)
+    classes = {"classes": np.unique(y)} if task == "text" else {}
+    for i in range(14):
+        for model in (ours, theirs):
+            model.alpha = 0.1 if i < 12 else 0.5
+            model.partial_fit(X, y, **classes)
+        if i == 11:
+            assert [x._budget.eager_calls for x in ours._steps._steps.values()] == [100]
+            assert_same(pickle.loads(pickle.dumps(ours)), theirs)
+    assert_same(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "words"),
+    [
+        (X * np.nan, X[:, 0], "NaN"),
+        (X, X[:, 0] + np.inf, "infinity"),
+        (X[:, :2], X[:, 0], "3 features"),
+        (X, X[1:, 0], "inconsistent"),
+        (X[:0], X[:0, 0], "0 sample"),
+    ],
+)
+def test_a_later_partial_fit_checks_its_data(x, y, words):
+    with pytest.raises(ValueError, match=words):
+        MLPRegressor((2,)).partial_fit(X, X[:, 0]).partial_fit(x, y)

@@ -129,12 +129,12 @@ def test_earlier_batches_are_let_go():
 
 
 @pytest.mark.parametrize("backend", ["auto", "c"])
-def test_each_shape_is_recorded_twice_and_then_replayed(backend, monkeypatch):
+def test_each_shape_is_recorded_and_then_replayed(backend, monkeypatch):
     steps = []
     spy = lambda step, backend: steps.append(tm.jit(step, backend)) or steps[-1]  # noqa: E731
     monkeypatch.setattr(tm.training.steps, "jit", spy)
     found = trained(BATCHES, epochs=9, backend=backend)
-    assert [step._budget.eager_calls for step in steps] == [4]
+    assert [step._budget.eager_calls for step in steps] == [2]
     np.testing.assert_allclose(found, as_arrays(epochs=9))
 
 

@@ -14,7 +14,7 @@ from typing import Any, overload
 
 from ..autodiff.internal import MODE, SCOPE, Unguarded, user_frame
 from ..autodiff.transforms.loop import work
-from . import obstacles
+from . import collector, obstacles
 from .backends.c import build
 from .backends.c.kernels import Kernels
 from .budget import SOME_CALLS, Budget
@@ -31,6 +31,9 @@ BACKENDS = ("auto", "c", "numpy", "eager")
 
 MAX_VARIANTS = 32
 """Per function. The one that has gone unused longest makes room."""
+
+_LARGE = 2**22
+"""The elements in a recorded run whose memory is worth handing back."""
 
 
 class NotCompiledWarning(UserWarning):
@@ -238,6 +241,8 @@ class Compiled(Unguarded):
         """A variant that makes its plan when it is first needed, and moves to C when that pays."""
         budget, cost = self._budget, work(wiring.program)
         on_numpy: Replay | None = None
+        if sum(x.size for x in wiring.program.nodes) > _LARGE:
+            collector.trim()
 
         def is_time_for_c() -> bool:
             wanted = self._backend == "c" or budget.build_pays(variant.calls + 1, cost)

@@ -26,6 +26,8 @@ from .solvers import OUTPUTS, Objective
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+_FLOATS = [np.float64, np.float32]
+
 
 def choice(name: str, value: Any, *options: str) -> str:
     if not isinstance(value, str) or value not in options:
@@ -106,8 +108,14 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any, activated: bool = True) -> Array:
         check_is_fitted(self)
-        x = validate_data(self, X, reset=False, dtype=[np.float64, np.float32])
+        x = X if self._is_valid(X) else validate_data(self, X, reset=False, dtype=_FLOATS)
         return np.asarray((self.network_ if activated else self.network_[:-1]).predict(x))
+
+    def _is_valid(self, x: Any) -> bool:
+        """Whether `validate_data`, which is slow, would let it through to the fitted network."""
+        if not _is_finite_array(x) or hasattr(self, "feature_names_in_"):
+            return False
+        return x.dtype in _FLOATS and x.shape[1:] == (self.n_features_in_,)
 
     def _fit(self, X: Any, y: Any, weights: Any, incremental: bool, classes: Any = None) -> Self:
         before = dict(vars(self))
@@ -121,9 +129,9 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
     def _train(self, X: Any, y: Any, weights: Any, incremental: bool, classes: Any) -> None:
         hidden = self._check_parameters(incremental)
         fresh = not (self.__sklearn_is_fitted__() and (incremental or self.warm_start))
-        x, y = validate_data(
-            self, X, y, reset=fresh, multi_output=True, dtype=[np.float64, np.float32]
-        )
+        x = X
+        if fresh or not (self._is_valid(x) and _is_finite_array(y) and len(x) == len(y)):
+            x, y = validate_data(self, X, y, reset=fresh, multi_output=True, dtype=_FLOATS)
         y = y.toarray() if hasattr(y, "toarray") else y
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=is_classifier(self))
@@ -206,6 +214,11 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         return rows, lambda: float(
             metric(y, self._decode(self.network_.predict(x)), sample_weight=weights)
         )
+
+
+def _is_finite_array(data: Any) -> bool:
+    is_array = type(data) is np.ndarray and data.ndim in (1, 2) and data.dtype.kind in "biuf"
+    return bool(is_array and data.size and np.isfinite(data).all())
 
 
 def _checked_weights(given: Any, n: int) -> Array:
