@@ -82,6 +82,19 @@ KERNEL(loop) {
   return 0;
 }
 
+/* Runs a whole program for each row, and returns the rows that came before any failure. The copies
+   in and then the copies out follow their two lengths. See series.py. */
+int series(const word *arguments) {
+  const word *program = (const word *)arguments[0], count = arguments[1];
+  const word *in = arguments + 4, *out = in + 3 * arguments[2], *last = out + 3 * arguments[3], *c;
+  for (word t = 0; t < count; t++) {
+    for (c = in; c < out; c += 3) copy(c[0], c[1] + t * c[2], c[2]);
+    if (run(program)) return (int)t;
+    for (c = out; c < last; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
+  }
+  return (int)count;
+}
+
 enum { BAND = 8 }; /* values of `a` that are taken together, so that their rows stay in the cache */
 
 /* Moves `rows[a, r, b]` from, or adds it to, `table[a, i[r], j[r], ..., b]`. See gathers.py. */

@@ -163,10 +163,11 @@ class Segment:
                 program.append(argument if isinstance(argument, int) else 0)
         self.program = (ctypes.c_longlong * len(program))(*program)
         self.address = ctypes.addressof(self.program)
-        driver: Callable[[Any], int] = kernels.libraries[driver_source()].run
-        start = ctypes.byref(self.program)
+        library, start = kernels.libraries[driver_source()], ctypes.byref(self.program)
+        entries: list[Callable[[Any], int]] = [library.run, library.series]
         if any(isinstance(step, Value) and step.op is effects.draw for step in steps):
-            driver = functools.partial(_drawing, driver, kernels.stream)
+            entries = [functools.partial(_drawing, entry, kernels.stream) for entry in entries]
+        driver, self.series = entries
 
         def run() -> None:
             if failed := driver(start):
