@@ -74,9 +74,9 @@ def test_the_periodic_check_is_not_passed_over(monkeypatch, recordings):
     assert [x[0] for x in series.each(adding()[0], ROWS)] == TOTALS and len(recordings) == 3
 
 
-def fitted(backend="c", loss=F.mse_loss, callback=lambda sgd: None, **options):
+def fitted(backend="c", loss=F.mse_loss, callback=lambda sgd: None, dropout=0, **options):
     tm.manual_seed(0)
-    model = nn.MLP([2, 3, 1], "tanh").astype("float64")
+    model = nn.MLP([2, 3, 1], "tanh", nn.Dropout(dropout)).astype("float64")
     sgd = optim.SGD(model.parameters(), 0.01, momentum=0.5)
     options |= {"epochs": 3, "batch_size": 2, "progress": False, "backend": backend}
     history = tm.fit(
@@ -93,7 +93,12 @@ def fitted(backend="c", loss=F.mse_loss, callback=lambda sgd: None, **options):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"sample_weight": ROWS[:, 1]}, {"callback": lambda sgd: setattr(sgd, "momentum", 0.9)}],
+    [
+        {},
+        {"dropout": 0.5},
+        {"sample_weight": ROWS[:, 1]},
+        {"callback": lambda sgd: setattr(sgd, "momentum", 0.9)},
+    ],
 )
 def test_fit_runs_its_batches_in_c(options, in_c):
     assert fitted(**options) == pytest.approx(fitted("eager", **options)) and len(in_c) > 20

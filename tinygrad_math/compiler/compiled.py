@@ -13,7 +13,6 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from ..autodiff.internal import MODE, SCOPE, Unguarded, user_frame
-from ..autodiff.transforms.loop import work
 from . import collector, obstacles
 from .backends.c import build
 from .backends.c.kernels import Kernels
@@ -239,7 +238,7 @@ class Compiled(Unguarded):
 
     def _replaying(self, wiring: Wiring) -> _Variant:
         """A variant that makes its plan when it is first needed, and moves to C when that pays."""
-        budget, cost = self._budget, work(wiring.program)
+        budget, cost = self._budget, wiring.cost
         on_numpy: Replay | None = None
         if sum(x.size for x in wiring.program.nodes) > _LARGE:
             collector.trim()

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..autodiff.internal import Fields, Tensor, array_of, flatten, set_array, tick, unflatten, wrap
 from ..autodiff.program import Node, State
+from ..autodiff.transforms.loop import work
 from .guards.source import Guards
 from .memory import aligned
 from .plan import Plan
@@ -34,6 +35,7 @@ class Wiring:
 
     def __init__(self, recording: Recording, pinned: Container[Tensor]) -> None:
         self.recording, self.program = recording, recording.program
+        self.cost = work(self.program)  # in NumPy calls on small arrays
         self.resident: dict[State, int | None] = {}  # each with its place among the arguments
         self.passed: dict[State, int] = {}
         for state in self.program.state:

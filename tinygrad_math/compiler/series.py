@@ -1,7 +1,7 @@
 """Many calls of one compiled function, one on each row of some arrays, with no Python between.
 
 A replay that is all C and changes nothing but tensors' values leaves its guards true. So after one
-such call, the driver's `loop` kernel can make the next ones.
+such call, driver.c can make the next ones.
 """
 
 from __future__ import annotations
@@ -13,15 +13,13 @@ from typing import Any
 import numpy as np
 
 from ..autodiff.internal import MODE, Array, array_of, flatten, leaves_of, unflatten
-from ..autodiff.transforms.loop import work
-from .backends.c.kernels import driver_source
 from .compiled import Compiled
 from .guards.source import MISS
 from .plan import Plan
 from .replay import Wiring
 
 _AT_ONCE = 20_000
-"""The most `work` in one call of C, during which Ctrl-C waits. It is some milliseconds."""
+"""The most cost in one call of C, during which Ctrl-C waits. It is some milliseconds."""
 
 
 def each(step: Compiled, *args: Any) -> Iterator[Sequence[Any]]:
@@ -56,14 +54,15 @@ def _starting_with(
             return step(*args), []
         if (result := variant.serve(args, {}, mode)) is MISS:
             return step(*args), []
-        later = _in_c(wiring, plan, stacks, rows[: int(_AT_ONCE / work(wiring.program))])
+        later = _in_c(wiring, plan, stacks, rows[: int(_AT_ONCE / (1 + wiring.cost))])
         budget.calls += 1 + len(later)
         return result, later
 
 
 def _repeats(wiring: Wiring, plan: Plan, stacks: dict[int, Array]) -> bool:
     """Whether all that a replay does beside running C is to copy rows in and results out."""
-    if not len(plan.parts) == len(plan.segments) == 1 or wiring.recording.effects.stores:
+    recording, is_all_c = wiring.recording, len(plan.parts) == len(plan.segments) == 1
+    if not is_all_c or recording.effects.stores or recording.watcher.catches():
         return False
     return all(
         i in stacks and stacks[i].flags.c_contiguous and stacks[i].dtype == state.value.dtype
@@ -73,22 +72,15 @@ def _repeats(wiring: Wiring, plan: Plan, stacks: dict[int, Array]) -> bool:
 
 def _in_c(wiring: Wiring, plan: Plan, stacks: dict[int, Array], rows: range) -> list[Any]:
     """It stops before a row that fails. That has changed nothing, and its own call will raise."""
-    if not rows:
-        return []
-    assert plan.kernels
-    steps, count, latest = plan.schedule, np.array(len(rows)), np.array(0)
+    steps, [segment] = plan.schedule, plan.segments
     inputs = [
         (plan.memory[steps.sources[state.value]], stacks[i][rows.start :])
         for state, i in wiring.passed.items()
     ]
-    inputs.append((latest, np.arange(len(rows))))
     results = [plan.memory[steps.outputs[node]] for node in wiring.program.outputs]
     outputs = [(np.empty(len(rows), x.dtype), x) for x in results]
-    words = [plan.segments[0].address, count.ctypes.data, len(rows), 0, 0, 0]
-    words += [0, len(inputs), len(outputs), 0, 0]
+    words = [segment.address, len(rows), len(inputs), len(outputs)]
     for target, source in [*inputs, *outputs]:
         words += [target.ctypes.data, source.ctypes.data, min(target.nbytes, source.nbytes)]
-    loop = plan.kernels.libraries[driver_source()].loop
-    failed = loop((ctypes.c_longlong * len(words))(*words), *map(ctypes.c_longlong, (0, 1)))
-    done = int(latest) if failed else len(rows)
+    done = segment.series((ctypes.c_longlong * len(words))(*words))
     return list(zip(*(numbers[:done].tolist() for numbers, _ in outputs), strict=True))
