@@ -127,6 +127,16 @@ def test_a_forward_that_calls_backward_leaves_no_grad():
     assert model.predict(X).tolist() == [[6, -12]] and model.k.grad is None
 
 
+def test_a_forward_that_takes_a_derivative_compiles(plain_calls):
+    def force(x):
+        x = tm.Tensor(x, requires_grad=True)
+        return -tm.gradients((x**3).sum(), [x], create_graph=True)[0]
+
+    model = hot(nn.Sequential(force))
+    plain_calls.clear()
+    assert model.predict(2 * X).tolist() == [[-12, -48]] and not plain_calls
+
+
 def test_an_override_of_train_is_called_every_time():
     modes = []
 
