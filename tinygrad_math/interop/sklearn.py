@@ -42,7 +42,8 @@ class MLPClassifier(ClassifierMixin, Perceptrons):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, incremental=True, classes=classes)
 
     def _encode(self, y: Array, fresh: bool, classes: Any = None) -> tuple[Array, str]:
-        check_classification_targets(y)
+        if fresh or y.ndim == 2 or y.dtype.kind not in "biu":  # integers need no slow check
+            check_classification_targets(y)
         if y.ndim == 2 and type_of_target(y) != "multilabel-indicator":
             raise ValueError(
                 f"y has {y.shape[1]} columns, so it must hold only 0 and 1. For several targets "
