@@ -215,7 +215,7 @@ class Module(ModuleMethods):
         """The output as an array, in evaluation mode, and with no graph unless `forward` needs one.
 
         `x` may be a tuple or dict of inputs, and several outputs come back nested as they were.
-        Other threads go on seeing the model in its own mode. Called often, it compiles itself.
+        Other threads go on seeing the model in its own mode.
         """
         return prediction(self, x)
 
