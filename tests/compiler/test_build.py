@@ -165,7 +165,11 @@ def test_other_compilers_and_instruction_sets(tmp_path, command):
 def test_on_arm(tmp_path, bits):
     if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
         pytest.skip("needs a cross compiler and QEMU")
-    parts = [sources.driver_source(), sources.text("vectors.h", bits), sources.text("product.c")]
+    parts = [
+        sources.driver_source(),
+        sources.text("vectors.h", bits),
+        *map(sources.text, ["product.h", "product.c"]),
+    ]
     parts += [sources.text("elementary.h", bits), (HERE / "on_arm.c").read_text()]
     (tmp_path / "all.c").write_text("\n".join(parts))
     flags = [flag for flag in build.FLAGS if not flag.startswith("-m")]

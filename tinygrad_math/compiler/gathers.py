@@ -1,4 +1,4 @@
-"""Indexing by arrays, in the one form that driver.c has kernels for.
+"""Indexing by arrays, in the one form that gathers.c has kernels for.
 
 That is `x[:, i, j, ..., :]`: one axis before the indexed ones and one after, with flat indices.
 """

@@ -1,4 +1,4 @@
-/* Runs a list of kernels, and has the kernels that need no generated code. It follows threads.h. */
+/* Runs a list of kernels, and has those for checks, draws and loops. It follows threads.h. */
 #include <string.h>
 #include <time.h>
 
@@ -52,12 +52,6 @@ static int run_steps(const word *program, int is_first) {
 
 int run(const word *program) { return run_steps(program, 1); }
 
-INLINE void copy(word target, word source, word bytes) {
-  if (bytes == 8) memcpy((void *)target, (const void *)source, 8);
-  else if (bytes == 4) memcpy((void *)target, (const void *)source, 4);
-  else memcpy((void *)target, (const void *)source, bytes);
-}
-
 /* Runs a program once for each row. Five lists of copies follow their five lengths, and each copy is
    a target, a source and a size. See repeat.py. */
 KERNEL(loop) {
@@ -93,89 +87,4 @@ int series(const word *arguments) {
     for (c = out; c < last; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
   }
   return (int)count;
-}
-
-enum { BAND = 8 }; /* values of `a` that are taken together, so that their rows stay in the cache */
-
-/* Moves `rows[a, r, b]` from, or adds it to, `table[a, i[r], j[r], ..., b]`. See gathers.py. */
-INLINE int indexed(const word *arguments, int adds) {
-  const word table = arguments[0], rows = arguments[1], bytes = arguments[2];
-  const word before = arguments[3], count = arguments[4], after = arguments[5];
-  const word *axes = arguments + 10, *end = axes + 3 * arguments[9]; /* indices, length, stride */
-  if (adds) memset((void *)table, 0, arguments[8] * bytes);
-  const word a_step = arguments[6], b_step = arguments[7];
-  for (word first = 0; first < before; first += BAND)
-    for (word r = 0; r < count; r++) {
-      word start = 0;
-      for (const word *axis = axes; axis < end; axis += 3) {
-        const word i = ((const word *)axis[0])[r];
-        if (i < -axis[1] || i >= axis[1]) return 1;
-        start += (i < 0 ? i + axis[1] : i) * axis[2];
-      }
-      for (word a = first; a < before && a < first + BAND; a++) {
-        word there = table + bytes * (start + a * a_step), here = rows + bytes * (a * count + r) * after;
-        if (!adds && b_step == 1) {
-          memcpy((void *)here, (const void *)there, after * bytes);
-          continue;
-        }
-        for (word b = 0; b < after; b++, there += bytes * b_step, here += bytes)
-          if (!adds) copy(here, there, bytes);
-          else if (bytes == 8) *(double *)there += *(const double *)here;
-          else *(float *)there += *(const float *)here;
-      }
-    }
-  return 0;
-}
-
-KERNEL(gather) { return indexed(arguments, 0); }
-KERNEL(scatter) { return indexed(arguments, 1); }
-
-/* Short rows of floats, along the middle axis of x[before, n, after]. As in NumPy, NaN is largest. */
-INLINE double element(const word *arguments, word i) {
-  return arguments[2] == 8 ? ((const double *)arguments[1])[i] : ((const float *)arguments[1])[i];
-}
-
-#define EACH_ROW \
-  const word n = arguments[4], after = arguments[5]; \
-  for (word row = 0, first = 0; row < arguments[3] * after; \
-       row++, first = row / after * n * after + row % after)
-
-INLINE int extreme(const word *arguments, double sign) {
-  EACH_ROW {
-    word best = 0;
-    double top = sign * element(arguments, first);
-    for (word i = 1; i < n && top == top; i++) {
-      const double x = sign * element(arguments, first + i * after);
-      if (!(x <= top)) top = x, best = i;
-    }
-    ((word *)arguments[0])[row] = best;
-  }
-  return 0;
-}
-
-KERNEL(argmax) { return extreme(arguments, 1); }
-KERNEL(argmin) { return extreme(arguments, -1); }
-
-KERNEL(cumsum) {
-  EACH_ROW {
-    double sum = 0;
-    for (word at = first; at < first + n * after; at += after) {
-      sum += element(arguments, at);
-      if (arguments[2] == 8) ((double *)arguments[0])[at] = sum;
-      else sum = ((float *)arguments[0])[at] = (float)sum;
-    }
-  }
-  return 0;
-}
-
-KERNEL(argsort) {
-  EACH_ROW {
-    word *order = (word *)arguments[0] + first;
-    for (word i = 0, j; i < n; order[j] = i++) {
-      const double x = element(arguments, first + i);
-      for (j = i; j > 0 && x == x && !(element(arguments, first + order[j - 1]) <= x); j--)
-        order[j] = order[j - 1];
-    }
-  }
-  return 0;
 }

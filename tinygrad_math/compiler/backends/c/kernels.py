@@ -21,7 +21,7 @@ from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
 from . import build, linalg, products, threads
 from .loops import LoopWriter
-from .sources import Instruction, driver_source, text
+from .sources import Instruction, driver_source, library, text
 
 MAX_LINES = 2500
 """Of distinct kernels, which build at about 1,000 lines a second. Past it, ops are not fused, so
@@ -106,14 +106,14 @@ class Kernels:
         arguments += [*rows.shape, table.strides[0], table.strides[-1], table.size, len(indices)]
         for index, length, stride in zip(indices, table.shape[1:], table.strides[1:], strict=False):
             arguments += [self.pointer(index), length, stride]
-        return Instruction((driver_source(), value.kind), 1, arguments)
+        return Instruction((library("gathers.c"), value.kind), 1, arguments)
 
     def _along(self, value: Any) -> Instruction:
         [x], axis = value.inputs, value.args.get("axis", -1)
         shape, axis = ((x.size,), 0) if axis is None else (x.shape, axis % len(x.shape))
         sizes = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
         arguments = [self.pointer(value.whole()), self.pointer(x), x.dtype.itemsize, *sizes]
-        return Instruction((driver_source(), value.op.name), 1, arguments)
+        return Instruction((library("along.c"), value.op.name), 1, arguments)
 
     def with_bodies(self) -> list[Kernels]:
         return [self, *(x for body in self.bodies.values() for x in body.with_bodies())]
@@ -124,8 +124,8 @@ class Kernels:
         return build.load(list(dict.fromkeys([driver_source(), *used])))
 
 
-def _address(library: ctypes.CDLL, name: str) -> int:
-    return (name and ctypes.cast(getattr(library, name), ctypes.c_void_p).value) or 0
+def _address(built: ctypes.CDLL, name: str) -> int:
+    return (name and ctypes.cast(getattr(built, name), ctypes.c_void_p).value) or 0
 
 
 def _drawing(driver: Callable[[Any], int], stream: Array, start: Any) -> int:
@@ -163,8 +163,8 @@ class Segment:
                 program.append(argument if isinstance(argument, int) else 0)
         self.program = (ctypes.c_longlong * len(program))(*program)
         self.address = ctypes.addressof(self.program)
-        library, start = kernels.libraries[driver_source()], ctypes.byref(self.program)
-        entries: list[Callable[[Any], int]] = [library.run, library.series]
+        ours, start = kernels.libraries[driver_source()], ctypes.byref(self.program)
+        entries: list[Callable[[Any], int]] = [ours.run, ours.series]
         if any(isinstance(step, Value) and step.op is effects.draw for step in steps):
             entries = [functools.partial(_drawing, entry, kernels.stream) for entry in entries]
         driver, self.series = entries

@@ -44,7 +44,7 @@ static void add_row(double *restrict to, double factor, const double *restrict f
 
 static void identity(matrix x, int n) { FOR(i, 0, n) FOR(j, 0, n) x[i][j] = i == j; }
 
-static void copy(matrix to, matrix from, int n) { FOR(i, 0, n) FOR(j, 0, n) to[i][j] = from[i][j]; }
+static void copy_matrix(matrix to, matrix from, int n) { FOR(i, 0, n) FOR(j, 0, n) to[i][j] = from[i][j]; }
 
 static void multiply(matrix c, matrix a, matrix b, int n) {
   FOR(i, 0, n) {
@@ -184,7 +184,7 @@ PRIMITIVE(cofactors) {
 PRIMITIVE(expm) {
   const int n = t.n;
   matrix powers[6], sum, product;
-  identity(powers[0], n), copy(powers[1], a, n);
+  identity(powers[0], n), copy_matrix(powers[1], a, n);
   FOR(p, 2, 6) multiply(powers[p], powers[p - 1], a, n);
   double size = 0, terms[20] = {1};
   FOR(p, 4, 6) {
@@ -206,9 +206,9 @@ PRIMITIVE(expm) {
   FOR(i, 0, n) FOR(j, 0, n) sum[i][j] = 0;
   BACK(block, 4) {
     BACK(p, 5) FOR(i, 0, n) add_row(sum[i], terms[5 * block + p], powers[p][i], n);
-    if (block) multiply(product, sum, powers[5], n), copy(sum, product, n);
+    if (block) multiply(product, sum, powers[5], n), copy_matrix(sum, product, n);
   }
-  FOR(k, 0, squarings) multiply(product, sum, sum, n), copy(sum, product, n);
+  FOR(k, 0, squarings) multiply(product, sum, sum, n), copy_matrix(sum, product, n);
   put_rows(t.out, 0, n, sum);
   return 1;
 }

@@ -10,7 +10,7 @@ from ....autodiff import Op
 from ....autodiff.ops import matrices
 from ...memory import aligned
 from ...values import FLOATS, Value, View
-from .sources import Instruction, text
+from .sources import Instruction, library
 
 LARGEST_SIDE: dict[Op | None, int] = {
     matrices.solve: 32,
@@ -45,11 +45,11 @@ def instruction(value: Value, pointer: Callable[[View], Any], threads: int) -> I
     for view in (value.whole(), *value.inputs):
         arguments += [pointer(view), *view.shape, *view.strides]
     if (n := max(sides)) <= LARGEST_SIDE[value.op]:
-        source = text("kernel.h") + text("matrices.h") + text("linalg.c")
+        source = library("matrices.h", "linalg.c")
         return Instruction((source, value.op.name), 1, arguments)
     if n > LARGEST_TRIANGLE or value.op not in (matrices.cholesky, matrices.solve_triangular):
         return None
-    source = text("kernel.h") + text("vectors.h", 64) + text("matrices.h") + text("triangular.c")
+    source = library("matrices.h", "triangular.c", bits=64)
     kernel, count = (source, value.op.name), math.prod(value.shape[:-2])
     if value.op is matrices.cholesky:
         return Instruction(kernel, count, [1, aligned((n, n + 16), FLOATS[1]), *arguments])

@@ -12,7 +12,7 @@ import numpy as np
 from ....autodiff.internal import Array, Shape
 from ...memory import aligned
 from ...values import Value, View
-from .sources import Instruction, product_source
+from .sources import Instruction, library
 from .threads import SHARED_FROM
 
 _WIDEST_PANEL = 64
@@ -45,7 +45,8 @@ class Products:
         arguments = [*map(pointer, (a, b, value.whole())), packed, *tables, m, k, n]
         arguments += [*(a.strides[-2:] if packs_a else (0, 0)), *b.strides[-2:], bands, strips]
         name = ("dots" if b.strides[-2] == 1 else "row_sums") if is_row else "product"
-        kernel = product_source(8 * value.dtype.itemsize), name
+        file = "one_row.c" if is_row else "product.c"
+        kernel = library("product.h", file, bits=8 * value.dtype.itemsize), name
         return Instruction(
             kernel, count * bands * strips, arguments, work(value), "pack_all" * keeps_b
         )

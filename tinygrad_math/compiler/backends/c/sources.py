@@ -21,9 +21,10 @@ def text(name: str, bits: int | None = None) -> str:
     return f"#undef BITS\n#define BITS {bits}\n{code}" if bits else code
 
 
-def product_source(bits: int) -> str:
-    return text("kernel.h") + text("vectors.h", bits) + text("product.c")
+def library(*names: str, bits: int | None = None) -> str:
+    """The source of one library. With `bits`, it works on vectors of floats of that size."""
+    return "".join([text("kernel.h"), text("vectors.h", bits) if bits else "", *map(text, names)])
 
 
 def driver_source() -> str:
-    return text("kernel.h") + text("threads.h") + text("driver.c")
+    return library("threads.h", "driver.c")
