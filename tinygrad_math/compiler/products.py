@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..autodiff import Op
 from ..autodiff.internal import Array, Shape
 from ..autodiff.ops import elementwise, products, reductions
 from ..autodiff.ops.convolutions import Sliding
-from ..autodiff.ops.registry import primitive
 from ..autodiff.ops.windows import Widths
 from ..autodiff.program import Node
 from . import pieces
@@ -32,7 +32,8 @@ def _contracted(a: Array, b: Array, rows: int) -> Array:
     return a.reshape(*b.shape[:-2], -1, b.shape[-2]) @ b
 
 
-_contraction = primitive("contraction", _contracted, None)
+_contraction = Op("contraction", _contracted, None)  # in no program, and so not in the registry
+_contraction.built_in = True
 
 
 def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
