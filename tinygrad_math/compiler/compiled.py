@@ -13,15 +13,15 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from ..autodiff.internal import MODE, SCOPE, Unguarded, user_frame
-from ..autodiff.transforms.loop import work
-from . import obstacles
+from . import collector, obstacles
 from .backends.c import build
 from .backends.c.kernels import Kernels
-from .budget import Budget
+from .budget import SOME_CALLS, Budget
 from .guards.arguments import Arguments, call_eagerly
 from .guards.source import MISS, Guards
 from .long_loops import LongLoops
 from .plan import Plan, try_users_expressions
+from .profile import Profile, profile
 from .recording import Recording, released
 from .replay import Replay, Wiring
 from .schedule import Schedule
@@ -30,6 +30,9 @@ BACKENDS = ("auto", "c", "numpy", "eager")
 
 MAX_VARIANTS = 32
 """Per function. The one that has gone unused longest makes room."""
+
+_LARGE = 2**22
+"""The elements in a recorded run whose memory is worth handing back."""
 
 
 class NotCompiledWarning(UserWarning):
@@ -47,6 +50,8 @@ class _Variant:
         self.serve: Replay = serve
         self.recording = recording
         self.replays: Replay = _miss  # the guards alone, once it replays
+        self.wiring: Wiring | None = None
+        self.plan: Plan | None = None  # the one that it runs
         self.calls = 0
 
 
@@ -65,6 +70,7 @@ class Compiled(Unguarded):
         self._warned: list[str] = []  # it gives one reason, and may first blame a debugger
         self._told_of_scan = False
         self._raw_lists = False  # whether it has treated a list of numbers as a list
+        self._is_ours = False  # whether it is the library's own function
         _all.add(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -89,19 +95,42 @@ class Compiled(Unguarded):
         kernels = Kernels(Wiring(recording, ()).schedule).with_bodies()
         return "\n".join(dict.fromkeys(x.source for x in kernels))
 
+    def profile(self) -> Profile:
+        """Where the latest call's time goes: by line, module and op, and what runs in NumPy.
+
+        It runs that call's kernels again for a moment, and leaves every tensor and the random
+        stream as they were. An impure op of your own does run again.
+        """
+        with self._lock:
+            if not (self._variants and (plan := self._variants[0].plan)):
+                raise RuntimeError(
+                    "profile times a replay, and the latest call was not one. Call the function "
+                    "three times with the same shapes first, and heed any NotCompiledWarning."
+                )
+            return profile(plan)
+
     def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
         budget, call = self._budget, (args, kwargs, mode)
         if self._backend == "eager" or (self._backend == "auto" and budget.has_few_calls()):
             return self._eagerly(*call)
         if budget.check_is_due():  # for state in the corners of Python that no guard sees
             for variant in self._variants:
-                if variant.replays(*call) is not MISS:
+                if not self._is_sure(variant.recording) and variant.replays(*call) is not MISS:
                     return self._record(*call, twin=variant.recording, checking=True)
         for variant in list(self._variants):
             if (result := variant.serve(*call)) is not MISS:
                 self._promote(variant)
                 return result
         return self._record_if_afforded(*call)
+
+    def _is_sure(self, recording: Recording | None) -> bool:
+        """Whether it needs no second: only the library's code ran, which hides no state."""
+        if not (self._is_ours and recording):
+            return False
+        return not (recording.watcher.saw_users_code() or recording.effects.stores)
+
+    def _obstacle(self, recording: Recording, last: Recording | None) -> str | None:
+        return obstacles.of(recording, last, self._first_line())
 
     def _record_if_afforded(self, *call: Any, twin: Recording | None = None, tries: int = 0) -> Any:
         if self._check or self._budget.buys_recording(len(self._variants), is_second=tries == 1):
@@ -151,9 +180,13 @@ class Compiled(Unguarded):
         recording, start = Recording(Arguments(args, kwargs), mode), self._first_line()
         last = next((x for fits, x in self._changing if fits(args, kwargs, mode) is True), None)
         self._budget.eager_calls += 1
-        result = recording.run(self._function, None if self._backend == "numpy" else LongLoops())
+        if self._backend == "numpy":
+            result = recording.run(self._function, None)
+        else:
+            with build.identifying():
+                result = recording.run(self._function, LongLoops())
         is_setting_up = bool(obstacles.transient(recording, start))
-        reason = obstacles.of(recording, last, start)
+        reason = self._obstacle(recording, last)
         line = recording.difference(twin) if twin else None
         agrees = twin and line is None and not (reason or is_setting_up)
         if checking and agrees:
@@ -177,6 +210,8 @@ class Compiled(Unguarded):
         elif twin and agrees and not self._check:
             pinned = {x for x, i in recording.positions.items() if twin.positions.get(x) == i}
             self._add(self._replaying(Wiring(recording, pinned)))
+        elif self._is_sure(recording) and not is_setting_up:
+            self._add(self._replaying(Wiring(recording, ())))
         elif not is_setting_up:  # after which the next call starts afresh
             again = functools.partial(self._record_if_afforded, twin=recording, tries=tries + 1)
             self._add(_Variant(self._guarded(recording.exact_guards(), again), recording))
@@ -203,8 +238,10 @@ class Compiled(Unguarded):
 
     def _replaying(self, wiring: Wiring) -> _Variant:
         """A variant that makes its plan when it is first needed, and moves to C when that pays."""
-        budget, cost = self._budget, work(wiring.program)
+        budget, cost = self._budget, wiring.cost
         on_numpy: Replay | None = None
+        if sum(x.size for x in wiring.program.nodes) > _LARGE:
+            collector.trim()
 
         def is_time_for_c() -> bool:
             wanted = self._backend == "c" or budget.build_pays(variant.calls + 1, cost)
@@ -217,20 +254,21 @@ class Compiled(Unguarded):
                     return MISS
                 if is_time_for_c():
                     budget.pay_for_build(cost)
-                    variant.serve = self._latest = wiring.replay(
-                        self._plan(wiring.schedule), self._eagerly
-                    )
+                    variant.plan = self._plan(wiring.schedule)
+                    variant.serve = self._latest = wiring.replay(variant.plan, self._eagerly)
                     return variant.serve(args, kwargs, mode)
-                on_numpy = wiring.replay(Plan(wiring.schedule), self._eagerly)
+                variant.plan = Plan(wiring.schedule)
+                on_numpy = wiring.replay(variant.plan, self._eagerly)
                 if self._backend == "numpy":
                     variant.serve = self._latest = on_numpy
                 else:
-                    _without_compiler(build.compiler)
+                    self._unless_it_fails(build.compiler)
             result = on_numpy(args, kwargs, mode)
             variant.calls += result is not MISS
             return result
 
         variant = _Variant(serve, wiring.recording)
+        variant.wiring = wiring
         variant.replays = wiring.require_pinned(wiring.recording.exact_guards()).function()
         return variant
 
@@ -240,7 +278,18 @@ class Compiled(Unguarded):
             kernels = Kernels(schedule)
             return None if self._backend == "auto" and kernels.oversized else Plan(kernels)
 
-        return (in_c() if self._backend == "c" else _without_compiler(in_c)) or Plan(schedule)
+        return (in_c() if self._backend == "c" else self._unless_it_fails(in_c)) or Plan(schedule)
+
+    def _unless_it_fails(self, building: Callable[[], Any]) -> Any:
+        """Its result, or else None, with one warning for each compiler that fails."""
+        try:
+            return building()
+        except build.BuildError as error:
+            if (command := build.command_text()) not in _reported:
+                _reported.add(command)
+                message = f"Compiled functions will run on NumPy, which is slower. {error}"
+                warnings.warn(message, NotCompiledWarning, stacklevel=user_frame()[1])
+            return None
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -257,8 +306,20 @@ def expect_calls(step: Compiled, calls: int, sibling: Compiled | None = None) ->
 
     A step and its `sibling` give one warning between them.
     """
-    step._warned = (sibling or step)._warned
     step._budget.last_call = step._budget.calls + calls
+    if sibling and sibling is not step:
+        step._warned, step._budget.few_calls = sibling._warned, SOME_CALLS
+
+
+def start_eagerly(step: Compiled) -> None:
+    """Have "auto" record the function only once it has been called many times."""
+    step._budget.last_call, step._budget.few_calls = SOME_CALLS - 1, SOME_CALLS
+
+
+def as_our_own(step: Compiled) -> Compiled:
+    """Say that the function is the library's, and that its arguments are never tensors."""
+    step._is_ours = True
+    return step
 
 
 _all: weakref.WeakSet[Compiled] = weakref.WeakSet()
@@ -274,18 +335,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_all)
 
 _reported: set[str] = set()
-
-
-def _without_compiler(attempt: Callable[[], Any]) -> Any:
-    """The attempt's result, or else None, with one warning for each compiler that fails."""
-    try:
-        return attempt()
-    except build.BuildError as error:
-        if (command := build.command_text()) not in _reported:
-            _reported.add(command)
-            message = f"Compiled functions will run on NumPy, which is slower. {error}"
-            warnings.warn(message, NotCompiledWarning, stacklevel=user_frame()[1])
-        return None
 
 
 @overload

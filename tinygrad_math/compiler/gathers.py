@@ -1,4 +1,4 @@
-"""Indexing by arrays, in a loop or by constants, in the one form that driver.c has kernels for.
+"""Indexing by arrays, in the one form that gathers.c has kernels for.
 
 That is `x[:, i, j, ..., :]`: one axis before the indexed ones and one after, with flat indices.
 """
@@ -59,7 +59,9 @@ def gather(lowering: Lowering, x: View, key: Any, arrays: Sequence[View], shape:
     return lowering.reshaped(lowering.share(value), shape)
 
 
-def scatter(lowering: Lowering, part: View, key: Any, arrays: Sequence[View], shape: Shape) -> Any:
+def scatter(
+    lowering: Lowering, part: View, key: Any, arrays: Sequence[View], shape: Shape
+) -> tuple[View, Any] | None:
     """The piece and the basic key that add the same to an array of the shape."""
     whole = Value("source", shape, part.dtype).whole()
     split = _split(lowering, whole, key, arrays)

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable, Container
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..autodiff.internal import Fields, Tensor, array_of, flatten, set_array, tick, unflatten, wrap
 from ..autodiff.program import Node, State
+from ..autodiff.transforms.loop import work
 from .guards.source import Guards
 from .memory import aligned
 from .plan import Plan
 from .recording import Recording, Returned
-from .schedule import Schedule, schedule
+from .schedule import Loop, Schedule, reads, schedule, writes
+from .values import Value
 
 Replay: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
+
+_LARGE = 2**17
+"""The bytes from which a result is computed straight into a fresh array, and not copied out."""
 
 
 class Wiring:
@@ -30,6 +35,7 @@ class Wiring:
 
     def __init__(self, recording: Recording, pinned: Container[Tensor]) -> None:
         self.recording, self.program = recording, recording.program
+        self.cost = work(self.program)  # in NumPy calls on small arrays
         self.resident: dict[State, int | None] = {}  # each with its place among the arguments
         self.passed: dict[State, int] = {}
         for state in self.program.state:
@@ -39,7 +45,7 @@ class Wiring:
             else:
                 self.passed[state] = i
 
-    @functools.cached_property
+    @cached_property
     def schedule(self) -> Schedule:
         return schedule(self.program, self.resident)
 
@@ -79,10 +85,20 @@ class Wiring:
             return name(plan.memory[steps.sources[node]])
 
         def copied(node: Node) -> str:
-            array = plan.memory[steps.outputs[node]].reshape(node.shape)
-            return name(array) + (".copy()" if node.shape else "[()]")
+            value = steps.outputs[node]
+            array = plan.memory[value]
+            if array.nbytes < _LARGE or not _only_c_touches(plan, value):
+                return name(array.reshape(node.shape)) + (".copy()" if node.shape else "[()]")
+            if node in direct:
+                return f"{direct[node]}.copy()"
+            direct[node] = f"o{len(direct)}"
+            before.append(
+                f"{direct[node]} = {name(partial(_into_fresh, plan, value, node.shape))}()"
+            )
+            after.insert(0, f"{name(partial(_point, plan, value, array))}()")
+            return direct[node]
 
-        before, after = ["stamp = tick()"], []
+        before, after, direct = ["stamp = tick()"], list[str](), dict[Node, str]()
         for state in self.program.state:
             i = self.passed.get(state)
             if i is not None and not recording.is_own(state.tensor):
@@ -135,6 +151,26 @@ class Wiring:
         if recording.watcher.catches():  # it has changed nothing, so the function can have a try
             run = ["try: run()", f"except Exception: return {name(eagerly)}(args, kwargs)"]
         return guards.function([*before, *run, *after, f"return ({result})"])  # type: ignore[no-any-return]
+
+
+def _only_c_touches(plan: Plan, value: Value) -> bool:
+    """Whether no step that uses the value runs in Python, as one that fails does too."""
+    return all(
+        step in (plan.kernels or ()) and (isinstance(step, Loop) or step.kind == "product")
+        for step in plan.schedule.steps
+        if value in writes(step) or any(x.base is value for x in reads(step))
+    )
+
+
+def _point(plan: Plan, value: Value, array: Any) -> Any:
+    for segment in plan.segments:
+        segment.bind(value, array)
+    return array
+
+
+def _into_fresh(plan: Plan, value: Value, shape: tuple[int, ...]) -> Any:
+    """A fresh array, into which C will compute the value."""
+    return _point(plan, value, np.empty(shape, value.dtype))
 
 
 def _is_usable(data: Any, written: bool, *, align: bool) -> bool:

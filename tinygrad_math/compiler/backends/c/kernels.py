@@ -2,62 +2,40 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import math
-import os
+import re
 from collections import defaultdict
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
 
 from ....autodiff.internal import Array
-from ...lower import THIN_PRODUCT
+from ....autodiff.ops import effects
+from ....autodiff.transforms.loop import Form
+from ...groups import grouped
 from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
-from . import build, linalg
+from . import build, linalg, products, threads
 from .loops import LoopWriter
+from .sources import Instruction, driver_source, library, text
 
 MAX_LINES = 2500
 """Of distinct kernels, which build at about 1,000 lines a second. Past it, ops are not fused, so
 that equal ones share a kernel. If that is still too long, "auto" stays on NumPy."""
 
-BLAS_FROM = 1 << 30
-"""Multiply-adds from which NumPy's BLAS, which blocks for every cache, overtakes product.c.
-
-Its threads spin while they wait, and would fight ours for the cores, so a plan that has such a
-product leaves all parallel work to it."""
-
-PARALLEL_PRODUCT = 1 << 20
-"""Multiply-adds from which a product is shared between threads."""
-
-
-class Instruction(NamedTuple):
-    kernel: tuple[str, str]  # a library's source, and a function in it
-    extent: int
-    arguments: list[int | tuple[Value, int]]  # numbers, and pointers as (value, offset)
-
-
-@functools.cache
-def _text(name: str, bits: int | None = None) -> str:
-    text = (Path(__file__).parent / name).read_text(encoding="utf-8")
-    return f"#undef BITS\n#define BITS {bits}\n{text}" if bits else text
-
-
-def product_source(bits: int) -> str:
-    return _text("kernel.h") + _text("product.c", bits)
-
-
-def driver_source() -> str:
-    return _text("kernel.h") + _text("driver.c")
-
 
 class Kernels:
     """An instruction for each step of a schedule that runs in C."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, body_of: Form | None = None) -> None:
+        self.repeats = bool(body_of and body_of.length > 1)  # with its resident values unchanged
+        self.stream = np.zeros(1, np.int64)  # the address of the bit generator that it draws from
         for fused in (True, False):
-            self.schedule = schedule if fused else schedule.unfused()
+            self.schedule = grouped(schedule, is_body=self.repeats) if fused else schedule.unfused()
             loops = {
                 x: LoopWriter(x, self.schedule) for x in self.schedule.steps if isinstance(x, Loop)
             }
@@ -70,37 +48,46 @@ class Kernels:
         code = "\n".join(
             f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
         )
-        headers = [_text("elementary.h", bits) for bits in (32, 64) if f"_{bits}(" in code]
-        headers += [_text("special.h")] * ("special_" in code)
-        self.source = "\n".join(["#include <math.h>", _text("kernel.h"), *headers, code])
-        products = [x for x in self.schedule.steps if isinstance(x, Value) and x.kind == "product"]
-        self.blas = any(_multiply_adds(x) >= BLAS_FROM for x in products)
-        self.threads = 1 if self.blas else _threads()
+        turns = bool(re.search(r"(sin|cos|tan)_\d", code))
+        headers = [text("elementary.h", 32)] * (turns or "_32(" in code)
+        headers += [text("trigonometric.h")] * turns
+        headers += [text("elementary.h", 64)] * ("_64(" in code)
+        headers += [text("special.h")] * ("special_" in code)
+        self.source = "\n".join(["#include <math.h>", text("kernel.h"), *headers, code])
+        self.threads = threads.count()
+        self.products = products.Products(self.threads)
         self.instructions: dict[Step, Instruction] = {}
         self.bodies: dict[Value, Kernels] = {}  # each has a library of its own
         for step in self.schedule.steps:
             if isinstance(step, Loop):
                 w = loops[step]
                 self.instructions[step] = Instruction(
-                    (self.source, bodies[w.text]), w.extent, [*w.pointers]
+                    (self.source, bodies[w.text]), w.extent, [*w.pointers], w.work
                 )
             elif step.kind == "check":
                 arguments = [self.pointer(step.inputs[0]), step.inputs[0].size]
-                self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)  # type: ignore[arg-type]
-            elif step.kind == "product" and (instruction := self._product(step)):
-                self.instructions[step] = instruction
+                self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)
+            elif step.kind == "product":
+                self.instructions[step] = self._product(step)
             elif step.kind in ("gather", "scatter"):
                 self.instructions[step] = self._indexing(step)
             elif step.kind == "along":
                 self.instructions[step] = self._along(step)
             elif step.kind == "loop":
-                body = self.bodies[step] = Kernels(step.body.schedule)
+                body = self.bodies[step] = Kernels(step.body.schedule, step.body.form)
                 self.oversized |= body.oversized
                 if all(x in body for x in body.schedule.steps):  # its plan has the arguments
                     self.instructions[step] = Instruction((driver_source(), "loop"), 1, [])
-            elif step.op and linalg.takes(step):
-                kernel = _text("kernel.h") + _text("linalg.c"), step.op.name
-                self.instructions[step] = Instruction(kernel, 1, linalg.words(step, self.pointer))
+            elif step.op is effects.draw and not body_of:
+                arguments = [
+                    self.pointer(step.whole()),
+                    step.dtype.itemsize,
+                    step.size,
+                    self.stream,
+                ]
+                self.instructions[step] = Instruction((driver_source(), "uniform"), 1, arguments)
+            elif instruction := linalg.instruction(step, self.pointer, self.threads):
+                self.instructions[step] = instruction
 
     def __contains__(self, step: Step) -> bool:
         return step in self.instructions
@@ -108,18 +95,9 @@ class Kernels:
     def pointer(self, view: View) -> tuple[Value, int]:
         return self.schedule.home(view.base), view.offset
 
-    def _product(self, value: Value) -> Instruction | None:
-        a, b = value.inputs
-        (m, k), n, count = a.shape[-2:], b.shape[-1], math.prod(a.shape[:-2])
-        large = _multiply_adds(value) >= min(PARALLEL_PRODUCT, BLAS_FROM)
-        long_and_thin = min(m, n) == 1 and m * k * n > THIN_PRODUCT
-        if (self.blas and large) or long_and_thin or len(a.shape) > 3:  # it takes one batch axis
-            return None
-        pointers = [self.pointer(x) for x in (a, b, value.whole())]
-        strides = [s for x in (a, b) for s in (0, *x.strides)[-3:]]
-        extent = 8 * self.threads if count * m * k * n >= PARALLEL_PRODUCT else 1
-        kernel = product_source(8 * value.dtype.itemsize), "product"
-        return Instruction(kernel, extent, [*pointers, count, m, k, n, *strides, extent])
+    def _product(self, value: Value) -> Instruction:
+        is_fixed = self.repeats and value.inputs[1].base in self.schedule.resident
+        return self.products.instruction(value, self.pointer, is_fixed)
 
     def _indexing(self, value: Value) -> Instruction:
         x, *indices = value.inputs
@@ -128,14 +106,14 @@ class Kernels:
         arguments += [*rows.shape, table.strides[0], table.strides[-1], table.size, len(indices)]
         for index, length, stride in zip(indices, table.shape[1:], table.strides[1:], strict=False):
             arguments += [self.pointer(index), length, stride]
-        return Instruction((driver_source(), value.kind), 1, arguments)
+        return Instruction((library("gathers.c"), value.kind), 1, arguments)
 
     def _along(self, value: Any) -> Instruction:
         [x], axis = value.inputs, value.args.get("axis", -1)
         shape, axis = ((x.size,), 0) if axis is None else (x.shape, axis % len(x.shape))
         sizes = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
         arguments = [self.pointer(value.whole()), self.pointer(x), x.dtype.itemsize, *sizes]
-        return Instruction((driver_source(), value.op.name), 1, arguments)
+        return Instruction((library("along.c"), value.op.name), 1, arguments)
 
     def with_bodies(self) -> list[Kernels]:
         return [self, *(x for body in self.bodies.values() for x in body.with_bodies())]
@@ -146,16 +124,16 @@ class Kernels:
         return build.load(list(dict.fromkeys([driver_source(), *used])))
 
 
-def _multiply_adds(product: Value) -> int:
-    a, b = product.inputs
-    return a.shape[-2] * a.shape[-1] * b.shape[-1]
+def _address(built: ctypes.CDLL, name: str) -> int:
+    return (name and ctypes.cast(getattr(built, name), ctypes.c_void_p).value) or 0
 
 
-def _threads() -> int:
-    """The cores that this process may use, or fewer if OMP_NUM_THREADS, which BLAS obeys, says."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(asked) if asked.isdigit() else 8, 8))
+def _drawing(driver: Callable[[Any], int], stream: Array, start: Any) -> int:
+    """Run the driver with the library's random stream, through NumPy's C interface to it."""
+    bits = effects.generator().bit_generator
+    with bits.lock:
+        stream[0] = bits.ctypes.bit_generator.value
+        return driver(start)
 
 
 class Segment:
@@ -168,21 +146,28 @@ class Segment:
         arguments_of: Callable[[Step], list[Any]],
         fail: Callable[[Step], None],
     ) -> None:
-        program = [len(steps), kernels.threads]
+        self.steps, program = steps, [len(steps), kernels.threads, 0]
         self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
         for step in steps:
-            (source, name), extent, _ = kernels.instructions[step]
+            (source, name), extent, _, work, prepare = kernels.instructions[step]
             arguments = arguments_of(step)
-            address = ctypes.cast(getattr(kernels.libraries[source], name), ctypes.c_void_p).value
-            program += [address or 0, extent, len(arguments)]
+            program += [_address(kernels.libraries[source], x) for x in (name, prepare)]
+            chunks = min(int(work / threads.SHARED_FROM), -(-extent // kernels.threads), 8)
+            program += [extent, chunks * (min(extent, kernels.threads) > 1), len(arguments)]
             for argument in arguments:
-                if not isinstance(argument, int):
+                if isinstance(argument, np.ndarray):  # which the instruction keeps alive
+                    argument = argument.ctypes.data
+                elif not isinstance(argument, int):
                     value, offset = argument
                     self.pointers[value].append((len(program), offset * value.dtype.itemsize))
                 program.append(argument if isinstance(argument, int) else 0)
         self.program = (ctypes.c_longlong * len(program))(*program)
         self.address = ctypes.addressof(self.program)
-        driver, start = kernels.libraries[driver_source()].run, ctypes.byref(self.program)
+        ours, start = kernels.libraries[driver_source()], ctypes.byref(self.program)
+        entries: list[Callable[[Any], int]] = [ours.run, ours.series]
+        if any(isinstance(step, Value) and step.op is effects.draw for step in steps):
+            entries = [functools.partial(_drawing, entry, kernels.stream) for entry in entries]
+        driver, self.series = entries
 
         def run() -> None:
             if failed := driver(start):
@@ -190,6 +175,16 @@ class Segment:
 
         checks = any(isinstance(step, Value) and step.kind != "product" for step in steps)
         self.run = run if checks else functools.partial(driver, start)
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[Array]:
+        """Run a block, in which each step adds its nanoseconds to its place in the array."""
+        times = np.zeros(len(self.steps), np.int64)
+        try:
+            self.program[2] = times.ctypes.data
+            yield times
+        finally:
+            self.program[2] = 0
 
     def bind(self, value: Value, array: Array) -> None:
         if value in self.pointers:

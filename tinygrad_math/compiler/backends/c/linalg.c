@@ -1,41 +1,16 @@
 /* The matrix primitives for small matrices, with the results of autodiff/ops/lapack.py.
 
    Each matrix is copied onto the stack as doubles, and worked on there. One that has no result, or
-   is not finite, gives NaN throughout. linalg.py lays out the arguments. */
-#include <float.h>
-#include <math.h>
+   is not finite, gives NaN throughout. It follows matrices.h. */
 
 enum { SIDE = 32, SWEEPS = 40 };
-enum { OUT, A, B }; /* the operands, in order */
 typedef double row[SIDE];
 typedef row matrix[SIDE];
-typedef struct { char *at; word bytes, rows, columns, down, across; } view;
 typedef struct { const word *arguments; word index; int m, n, setting; view out; } task;
 
-#define FOR(i, from, to) for (int i = (from); i < (to); i++)
-#define BACK(i, to) for (int i = (to) - 1; i >= 0; i--)
 #define SWAP(x, y) do { const double kept = x; x = y, y = kept; } while (0)
 
 /* Moving matrices in and out */
-
-static view operand(const word *arguments, int which, word index) {
-  const word bytes = arguments[0], axes = arguments[2];
-  const word *own = arguments + 3 + which * (1 + 2 * axes), *shape = own + 1, *step = shape + axes;
-  char *at = (char *)own[0];
-  BACK(i, axes - 2) at += index % shape[i] * step[i] * bytes, index /= shape[i];
-  return (view){at, bytes, shape[axes - 2], shape[axes - 1], step[axes - 2], step[axes - 1]};
-}
-
-INLINE double get(view x, word i, word j) {
-  const word k = i * x.down + j * x.across;
-  return x.bytes == 8 ? ((double *)x.at)[k] : ((float *)x.at)[k];
-}
-
-INLINE void put(view x, word i, word j, double value) {
-  const word k = i * x.down + j * x.across;
-  if (x.bytes == 8) ((double *)x.at)[k] = value;
-  else ((float *)x.at)[k] = (float)value;
-}
 
 static void put_rows(view out, int first, int count, row *x) {
   FOR(i, 0, count) FOR(j, 0, out.columns) put(out, first + i, j, x[i][j]);
@@ -69,7 +44,7 @@ static void add_row(double *restrict to, double factor, const double *restrict f
 
 static void identity(matrix x, int n) { FOR(i, 0, n) FOR(j, 0, n) x[i][j] = i == j; }
 
-static void copy(matrix to, matrix from, int n) { FOR(i, 0, n) FOR(j, 0, n) to[i][j] = from[i][j]; }
+static void copy_matrix(matrix to, matrix from, int n) { FOR(i, 0, n) FOR(j, 0, n) to[i][j] = from[i][j]; }
 
 static void multiply(matrix c, matrix a, matrix b, int n) {
   FOR(i, 0, n) {
@@ -209,7 +184,7 @@ PRIMITIVE(cofactors) {
 PRIMITIVE(expm) {
   const int n = t.n;
   matrix powers[6], sum, product;
-  identity(powers[0], n), copy(powers[1], a, n);
+  identity(powers[0], n), copy_matrix(powers[1], a, n);
   FOR(p, 2, 6) multiply(powers[p], powers[p - 1], a, n);
   double size = 0, terms[20] = {1};
   FOR(p, 4, 6) {
@@ -231,9 +206,9 @@ PRIMITIVE(expm) {
   FOR(i, 0, n) FOR(j, 0, n) sum[i][j] = 0;
   BACK(block, 4) {
     BACK(p, 5) FOR(i, 0, n) add_row(sum[i], terms[5 * block + p], powers[p][i], n);
-    if (block) multiply(product, sum, powers[5], n), copy(sum, product, n);
+    if (block) multiply(product, sum, powers[5], n), copy_matrix(sum, product, n);
   }
-  FOR(k, 0, squarings) multiply(product, sum, sum, n), copy(sum, product, n);
+  FOR(k, 0, squarings) multiply(product, sum, sum, n), copy_matrix(sum, product, n);
   put_rows(t.out, 0, n, sum);
   return 1;
 }
