@@ -21,6 +21,10 @@ from tinygrad_math import nn, optim
 from tinygrad_math.nn import functional as F
 
 
+def demo(name):
+    return run_path(str(Path(__file__).with_name(f"{name}.py")))
+
+
 def named(tensor, name):
     tensor.name = name
     return tensor
@@ -94,8 +98,7 @@ class Answerer(nn.Module):
 
 def architectures(quick):
     """Each model's name, the model, and its batch with any loss. None needs trained weights."""
-    here = Path(__file__).parent
-    resnet, gpt, vae = (run_path(str(here / f"{x}.py")) for x in ("resnet18", "distilgpt2", "vae"))
+    resnet, gpt, vae = map(demo, ("resnet18", "distilgpt2", "vae"))
     digits = np.random.default_rng(0).random((16, 1, 28, 28), np.float32)
     yield "lenet", lenet(), {"x": digits}
     yield "lstm", Sentiment(), {"x": np.zeros((16, 40), int)}
@@ -200,13 +203,14 @@ def main(quick=False, out=Path("out")):
     paths.append(out / "plots.png")
     figure.savefig(paths[-1], dpi=110)
     plt.close(figure)
+    paths.append(demo("looking_inside")["main"](quick, out)["picture"])
 
-    page = tm.draw_backward(one_neuron(decay=0.1), out / "backward.html")
+    page = tm.draw_backward(lambda: one_neuron(decay=0.1), out / "backward.html")
     if quick or not shutil.which("chromium"):
         print("backward.png is left out: it takes a full run, with chromium on PATH")
     else:
         paths.append(out / "backward.png")
-        photograph(page, 7, paths[-1])
+        photograph(page, 9, paths[-1])
 
     for path in paths:  # a palette makes the files a third of the size
         with Image.open(path) as image:

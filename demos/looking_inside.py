@@ -66,7 +66,7 @@ def main(quick=False, out=Path("out")):
     tm.plot.attention(reverser, words[:1], [LETTERS[i] for i in words[0]], ax=bottom[1])
     tm.plot.confusion_matrix(y, cnn.predict(x), ax=bottom[2])
     out.mkdir(parents=True, exist_ok=True)
-    picture = out / "looking_inside.png"
+    picture = out / "looking-inside.png"
     figure.savefig(picture, dpi=90)
     plt.close(figure)
     flow = analysis.gradient_flow(cnn, x, y, F.cross_entropy)

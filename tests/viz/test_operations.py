@@ -104,7 +104,7 @@ def test_parameters_are_named_and_framed_by_their_module(see, renderer):
 
 
 @pytest.mark.parametrize(
-    ("factor", "word"), [(1e-9, "vanishing"), (-1e5, "exploding"), (math.inf, "grad not finite")]
+    ("factor", "word"), [(1e-9, "grad tiny"), (-1e5, "grad huge"), (math.inf, "grad not finite")]
 )
 def test_bad_gradients_stand_out(see, factor, word):
     picture = see(variable(1.0, "bad") * factor + variable(1.0, "good") + 0 * variable(1.0, "off"))
@@ -197,7 +197,7 @@ def test_an_unrolled_loop_says_what_it_hides(see, renderer):
     assert fold.after("tanh") == fold.after("multiply") == "596"
     assert "1,192 of 1,202 nodes are hidden" in picture.caption
     assert len(picture.nodes) == 11
-    assert "vanishing" in picture.node("h").words
+    assert "grad tiny" in picture.node("h").words
     assert picture.smallest_text_at(1200) >= 12
     assert not picture.overlaps()
 

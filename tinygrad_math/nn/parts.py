@@ -12,16 +12,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..autodiff.internal import Scope, Tensor, TensorLike, array_of, leaves_of, observing
+from ..autodiff.internal import Scope, Tensor, TensorLike, array_of, leaves_of
 from ..autodiff.ops.elementwise import cast, copy
 from ..autodiff.program import Node
 from ..autodiff.transforms.loop import LOOPS
 from .activation_modules import Activation
+from .diagnosis import Diagnosis, diagnose
 from .inputs import InputsLike, inputs_of, signature_of
 from .layer import Container
 from .module import Module
 from .run import Run, norm, running
-from .structure import Callers
 
 _MOST_OUTPUTS = 6
 
@@ -83,6 +83,7 @@ class Anatomy:
     loss: float | None
     gaps: list[str]
     """Where a value left the program, so that some flow may be missing."""
+    diagnosis: Diagnosis | None = None
 
     def gradient(self, part: Part) -> float | None:
         """The norm over all its results, or None if they have no gradient."""
@@ -109,12 +110,14 @@ def dissect(
     x: InputsLike,
     y: TensorLike | None = None,
     loss: Callable[..., Any] | None = None,
+    *,
+    diagnosed: bool = False,
 ) -> Anatomy:
     """Run the model, in its present mode, and `loss(output, y)` or `loss(output)` if given."""
     parameters = model.parameters() if isinstance(model, Module) else []
     frozen = frozenset(p for p in parameters if not p.requires_grad)
-    with observing(callers := Callers()), running(model, x, y, loss) as run:
-        tree = _Tree(run, callers)
+    with running(model, x, y, loss) as run:
+        tree = _Tree(run)
         named = _input_names(model, x, list(run.inputs))
         inputs = [
             Part("input", named[k], nodes=[n], results=[n], is_end=True)
@@ -124,10 +127,11 @@ def dissect(
         ends = {n: None for part in (*inputs, *walk(tree.root), *outputs) for n in part.results}
         gradients = {node: norm(g) for node, g in run.gradients(ends).items()}
         value = None if run.loss is None else run.loss.item()
-    lines = (callers.written.get(t) for t in leaves_of(run.tape.result) if isinstance(t, Tensor))
+        found = diagnose(run) if diagnosed else None
+    lines = (run.tape.written.get(t) for t in leaves_of(run.tape.result) if isinstance(t, Tensor))
     gaps = [*run.program.escapes, *(f"An assignment at {line}" for line in lines if line)]
     return Anatomy(
-        tree.root, inputs, outputs, tree.operands, tree.names, frozen, gradients, value, gaps
+        tree.root, inputs, outputs, tree.operands, tree.names, frozen, gradients, value, gaps, found
     )
 
 
@@ -160,8 +164,8 @@ def _input_names(model: Module, x: InputsLike, keys: list[str]) -> dict[str, str
 class _Tree:
     """Sorts the ops of a run into the calls that made them."""
 
-    def __init__(self, run: Run, callers: Callers) -> None:
-        self.run, self.callers = run, callers
+    def __init__(self, run: Run) -> None:
+        self.run = run
         self.calls = {call.scope: call for call in run.tape.calls}
         self.paths = {id(module): path for path, module in run.model.named_modules()}
         self.names = {p: name for name, p in run.model.named_parameters()}
@@ -183,7 +187,7 @@ class _Tree:
                 self.readers.setdefault(x, []).append(node)
             parts = around(node.scope)
             if not _is_layer(parts[-1].module):
-                name, call = callers.of.get(run.tensors[node]) or ("", node)
+                name, call = run.tape.callers.get(run.tensors[node]) or ("", node)
                 kind = name or (node.op.name if node.op else "")
                 parts = [*parts, self._child(parts[-1], (node.scope, call), Part(kind))]
             for part in parts:

@@ -20,7 +20,7 @@ from .inputs import InputsLike
 from .layer import Layer as BuiltIn
 from .module import Module
 from .run import Run, norm, running
-from .structure import name_of
+from .structure import listed, name_of, owner
 
 FLAT = 0.01
 """A unit is saturated where the slope of its activation is smaller than this."""
@@ -241,7 +241,7 @@ class _Cut:
         matrices, found, z = [p for p in own if p.ndim > 1], self.gradients, step.z
         name, kind = step.name, type(step.module).__name__
         if step.module is None:
-            name, kind = _owner([self.parameters[p] for p in own]), _ops(step.nodes)
+            name, kind = owner([self.parameters[p] for p in own]), _ops(step.nodes)
             if len(matrices) == 1 and self.matrices_of[name] > 1:  # as in a cell inside a scan
                 name = self.parameters[matrices[0]]
         ends = [x for x in (step.outputs if z is None else [z]) if x in found]
@@ -301,17 +301,6 @@ def _channel_axis(z: Node) -> int | None:
     return None
 
 
-def _owner(paths: list[str]) -> str:
-    """The part that these dotted paths share, or else all of them."""
-    parts = zip(*(path.split(".") for path in paths), strict=False)
-    shared = itertools.takewhile(lambda names: len(set(names)) == 1, parts)
-    return ".".join(names[0] for names in shared) or _listed(paths)
-
-
 def _ops(nodes: Sequence[Node]) -> str:
     shown = [node for node in nodes if node.requires_grad] or nodes
-    return _listed(list(dict.fromkeys(node.op.name for node in shown if node.op)))
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} … {names[-1]}"
+    return listed(list(dict.fromkeys(node.op.name for node in shown if node.op)))

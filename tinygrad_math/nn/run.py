@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from ..autodiff import Tensor, ops
-from ..autodiff.internal import Array, TensorLike, array_of, as_tensor, pull_back, using
+from ..autodiff.internal import PACKAGE, Array, TensorLike, array_of, as_tensor, pull_back, using
+from ..autodiff.mode import user_line
 from ..autodiff.program import Node, Tape
 from .inputs import Inputs, InputsLike, inputs_of, shape_of
-from .module import Module, evaluating
+from .module import Module, Parameter, evaluating
 from .structure import undisturbed
+
+_RELAYS = ("keywords.py", "dispatch.py", "tape.py")  # no user means to call a function of these
 
 
 def norm(*arrays: Array) -> float:
@@ -22,8 +27,38 @@ def norm(*arrays: Array) -> float:
 
 
 class _Tape(Tape):
+    """Also notes the function that the user called for each op, so that `gelu` is not seven ops."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.callers: dict[Tensor, tuple[str, int]] = {}
+        """The function's name, and a number for the call."""
+        self.written: dict[Tensor, str] = {}
+        """State that was assigned to, and all made from it, with the line of the assignment."""
+        self._frame: FrameType | None = None
+        self._count = 0
+
     def assigning(self, tensor: Tensor, value: Tensor) -> None:
         """A parameter that `forward` clips or rescales is still that parameter, and no layer."""
+        if not isinstance(tensor, Parameter):
+            self.written[tensor] = user_line()
+
+    def applied(self, op: Any, inputs: Any, args: Any, out: Tensor) -> None:
+        super().applied(op, inputs, args, out)
+        for x in filter(self.written.__contains__, inputs):
+            self.written[out] = self.written[x]
+        frame, name = sys._getframe(1), ""
+        while (caller := frame.f_back) and caller.f_code.co_filename.startswith(PACKAGE):
+            if caller.f_code is Module.__call__.__code__:
+                return  # the library's own `forward` applied it
+            frame = caller
+            function = frame.f_code.co_qualname.partition(".<locals>")[0].rpartition(".")[2]
+            if function in ("__getitem__", "__iter__"):
+                name = "index"
+            elif function[0] not in "_<" and not frame.f_code.co_filename.endswith(_RELAYS):
+                name = function
+        self._count += frame is not self._frame
+        self._frame, self.callers[out] = frame, (name, self._count)
 
 
 class Run:

@@ -1,30 +1,17 @@
-"""Looking into a model without changing it. probe.py adds what a run on a batch shows."""
+"""Looking into a model without changing it. run.py adds what a run on a batch shows."""
 
 from __future__ import annotations
 
 import copy
-import sys
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from types import FrameType
-from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import (
-    MODE,
-    PACKAGE,
-    Observer,
-    Tensor,
-    generator,
-    set_aside,
-    using,
-)
-from ..autodiff.mode import user_line
+from ..autodiff.internal import MODE, Tensor, generator, set_aside, using
 from .layers import Sequential
-from .module import Module, Parameter, members
-
-_RELAYS = ("keywords.py", "dispatch.py")  # they only pass a call on to the function that was meant
+from .module import Module, members
 
 
 def name_of(module: Module) -> str:
@@ -54,39 +41,15 @@ def in_sequence(
         yield path, module
 
 
-class Callers(Observer):
-    """Notes the function that the user called for each op, so that `gelu` is not seven ops.
+def owner(paths: Sequence[str]) -> str:
+    """The start that these dotted paths share, or else a list of them."""
+    parts = zip(*(path.split(".") for path in paths), strict=False)
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, parts)
+    return ".".join(names[0] for names in shared) or listed(paths)
 
-    It only adds to what a run's program says, so `undisturbed` lets it look on.
-    """
 
-    def __init__(self) -> None:
-        self.of: dict[
-            Tensor, tuple[str, int]
-        ] = {}  # the function's name, and a number for the call
-        self.frame: FrameType | None = None
-        self.count = 0
-        self.written: dict[Tensor, str] = {}  # state that was assigned to, and all made from it
-
-    def assigning(self, tensor: Tensor, value: Tensor) -> None:
-        if not isinstance(tensor, Parameter):
-            self.written[tensor] = user_line()
-
-    def applied(self, op: Any, inputs: Any, args: Any, out: Tensor) -> None:
-        for x in filter(self.written.__contains__, inputs):
-            self.written[out] = self.written[x]
-        frame, name = sys._getframe(1), ""
-        while (caller := frame.f_back) and caller.f_code.co_filename.startswith(PACKAGE):
-            if caller.f_code is Module.__call__.__code__:
-                return  # the library's own `forward` applied it
-            frame = caller
-            function = frame.f_code.co_qualname.partition(".<locals>")[0].rpartition(".")[2]
-            if function in ("__getitem__", "__iter__"):
-                name = "index"
-            elif function[0] not in "_<" and not frame.f_code.co_filename.endswith(_RELAYS):
-                name = function
-        self.count += frame is not self.frame
-        self.frame, self.of[out] = frame, (name, self.count)
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} … {names[-1]}"
 
 
 @contextmanager
@@ -94,8 +57,7 @@ def undisturbed(model: object) -> Iterator[None]:
     """Undo what a block does to the random streams and, if `model` is a Module, to its state."""
     for observer in MODE.get().observers:
         observer.escaped("Drawing or measuring")
-    callers = tuple(x for x in MODE.get().observers if isinstance(x, Callers))
-    with ExitStack() as undo, using(observers=callers):
+    with ExitStack() as undo, using(observers=()):
         bits = generator().bit_generator
         undo.callback(setattr, bits, "state", bits.state)
         undo.callback(np.random.set_state, np.random.get_state())

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from ..autodiff.internal import Shape
 from .style import INK, LINE, MUTED, ORANGE, PURPLE, VERMILION, tint
 
-VANISHING = 1e-6
-EXPLODING = 1e3
 LONGEST = 120
 
 ALARMS = {
@@ -107,18 +105,3 @@ def dimensions(shape: Shape) -> str:
 
 def counted(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
-
-
-def alarm(size: float) -> str | None:
-    """What is wrong with a gradient of this size, if anything. An exact 0 is just that."""
-    if not math.isfinite(size):
-        return "not finite"
-    return "vanishing" if 0 < size < VANISHING else "exploding" if size > EXPLODING else None
-
-
-def alarm_key(alarms: Iterable[str | None], measure: str) -> list[str]:
-    """The caption's line on the alarms that were raised, if any."""
-    limits = {"vanishing": f"< {number(VANISHING)}", "exploding": f"> {number(EXPLODING)}"}
-    raised = set(alarms)
-    parts = [f"{word}: {measure} {limit}" for word, limit in limits.items() if word in raised]
-    return ["; ".join(parts)] if parts else []

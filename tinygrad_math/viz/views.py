@@ -95,7 +95,7 @@ def draw(
         elif isinstance(thing, Module) and view == "layers":
             picture = draw_layers(thing, x, y, loss, gradients, max_nodes)
         elif isinstance(thing, Module) and view == "architecture":
-            anatomy = dissect(thing, x, y, loss) if gradients else dissect(thing, x)
+            anatomy = dissect(thing, x, y, loss, diagnosed=True) if gradients else dissect(thing, x)
             picture = draw_architecture(folded(anatomy), depth, max_nodes)
         else:
             picture = draw_neurons(read(thing, x, y, loss, gradients), max_nodes)

@@ -1,16 +1,17 @@
-"""Words for a model's parts, which the architecture view and the summary have in common."""
+"""Words for a model's parts, which its pictures and its summary have in common."""
 
 from __future__ import annotations
 
-import itertools
 import os.path
 from collections.abc import Iterable
 from typing import Any
 
 from ..autodiff import Tensor
+from ..nn.diagnosis import Diagnosis
 from ..nn.layer import Layer
 from ..nn.module import settings_of as arguments_of
 from ..nn.parts import Anatomy, Part
+from ..nn.structure import owner
 from .labels import counted, number, shown
 
 _CLEARER = {"scaled_dot_product_attention": "attention", "T": "transpose"}
@@ -37,12 +38,9 @@ def _name(parts: list[Part], anatomy: Anatomy, path: str) -> str:
 
 
 def owner_of(weights: Iterable[Tensor], anatomy: Anatomy, path: str = "") -> str:
-    """The start that their names have in common, or else all of the names."""
+    """A name for them all, after the path. In a list, matrices come first."""
     ordered = sorted(weights, key=lambda p: (-p.ndim, anatomy.names[p]))
-    names = [anatomy.names[p].removeprefix(f"{path}.") for p in ordered]
-    steps = zip(*(name.split(".") for name in names), strict=False)
-    common = itertools.takewhile(lambda step: len(set(step)) == 1, steps)
-    return ".".join(step[0] for step in common) or ", ".join(names)
+    return owner([anatomy.names[p].removeprefix(f"{path}.") for p in ordered])
 
 
 def gradient_of(sizes: list[float]) -> str:
@@ -88,6 +86,14 @@ def copies_of(repeat: Part) -> str:
     if repeat.chained:
         return "in a loop" if repeat.shared else "in series"
     return "in parallel, same weights" if repeat.shared and repeat.weights else "in parallel"
+
+
+def verdict_of(diagnosis: Diagnosis | None) -> list[str]:
+    """A caption's line on what `gradient_flow` finds, unless all is well."""
+    if diagnosis is None or diagnosis.verdict == "healthy":
+        return []
+    where = " at some use of the marked weights" if diagnosis.marks else ""
+    return [f"Gradients are {diagnosis.verdict}{where}. analysis.gradient_flow says why."]
 
 
 def gaps_of(anatomy: Anatomy) -> list[str]:

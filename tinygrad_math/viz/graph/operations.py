@@ -15,8 +15,6 @@ from ...nn import Activation
 from ...nn.run import norm
 from ..labels import (
     ALARMS,
-    alarm,
-    alarm_key,
     caption,
     cell,
     counted,
@@ -32,6 +30,8 @@ from . import notation
 from .outline import NEAT, Box, Edge, Fold, Vertex, peak, value_of
 from .scene import Scene, calls_of
 
+_TINY, _HUGE = 1e-6, 1e3
+_BANNERS = dict(zip(("tiny", "huge", "not finite"), ALARMS.values(), strict=True))
 _ACROSS = 8  # the most ranks after the first that read well from left to right on a page
 
 
@@ -177,8 +177,8 @@ def _label(scene: Scene, x: Vertex) -> str:
         stored = grad_array(x) if isinstance(x, Tensor) and x.op is None else None
         if stored is not None and not np.allclose(stored, g, rtol=1e-4, atol=0, equal_nan=True):
             rows.append(_row(".grad", _values(stored, MUTED)))
-        if word := alarm(scene.sizes[x]):
-            rows.append(_banner(f"grad {word}" if word == "not finite" else word, word))
+        if word := _alarm(scene.sizes[x]):
+            rows.append(_banner(f"grad {word}", word))
     return table(rows, border=1, color=LINE, bgcolor="white", cellpadding=2)
 
 
@@ -186,8 +186,15 @@ def _row(key: str, content: str) -> str:
     return cell(text(key, MUTED, 10), align="left") + cell(content, align="right", cellpadding=3)
 
 
+def _alarm(size: float) -> str | None:
+    """A remark on a size, and no verdict: a model that fits its data has tiny gradients too."""
+    if not math.isfinite(size):
+        return "not finite"
+    return "tiny" if 0 < size < _TINY else "huge" if size > _HUGE else None
+
+
 def _banner(words: str, kind: str) -> str:
-    return cell(text(words, size=11, bold=True), colspan=2, bgcolor=ALARMS[kind])
+    return cell(text(words, size=11, bold=True), colspan=2, bgcolor=_BANNERS[kind])
 
 
 def element(value: Any) -> str:
@@ -230,8 +237,8 @@ def _fold_label(scene: Scene, fold: Fold) -> str:
     sizes = [scene.sizes[x] for x in (*fold.ops, *fold.leaves) if x in scene.sizes]
     if finite := [size for size in sizes if math.isfinite(size)]:
         rows.append(_row("|grad|", text(summary(np.array(finite)), GRADIENT)))
-    alarms = Counter(map(alarm, sizes))
-    rows += [_banner(f"{alarms[word]:,} {word}", word) for word in ALARMS if alarms[word]]
+    alarms = Counter(map(_alarm, sizes))
+    rows += [_banner(f"{alarms[word]:,} {word}", word) for word in _BANNERS if alarms[word]]
     return table(rows, border=1, color=MUTED, bgcolor="white", cellpadding=2, style="dashed")
 
 
@@ -255,7 +262,9 @@ def _caption(scene: Scene) -> list[str]:
         lines.append("or from nothing that requires a gradient.")
     if scene.changed:
         lines.append("“now” marks a leaf that has been updated since this graph was computed.")
-    lines += alarm_key(map(alarm, scene.sizes.values()), "the largest |grad|")
+    raised = set(map(_alarm, scene.sizes.values()))
+    limits = {"tiny": f"< {number(_TINY)}", "huge": f"> {number(_HUGE)}"}
+    lines += [f"{word}: the largest |grad| {x}" for word, x in limits.items() if word in raised]
     if hidden := sum(len(box.ops) + len(box.leaves) for box in boxes if isinstance(box, Fold)):
         total = len(scene.outline.box_of)
         lines.append(f"{hidden:,} of {total:,} nodes are hidden. max_nodes= shows more.")

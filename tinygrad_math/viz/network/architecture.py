@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from ...nn.parts import Anatomy, Part, walk
-from ..labels import VANISHING, counted, extent, log_scale, number, shown
+from ..labels import counted, extent, log_scale, number, shown
 from ..render import Picture
 from ..style import BLUE, INPUT, LINE, MUTED, OUTPUT, PALE, SKY, tint
-from ..wording import gaps_of
+from ..wording import gaps_of, verdict_of
 from .boxes import Box, Link, diagram
 from .canvas import Point, canvas, polyline, position
 from .cards import Cards, reach
@@ -98,7 +98,7 @@ class _Draft:
     def _laid_out(self) -> tuple[Cards, Plan, Point]:
         scale = log_scale(list(self.anatomy.gradients.values()))
         cards = Cards(self.anatomy, self.root, self.links, scale)
-        room = SLIDE - _BORDER - 1j * extent("\n" * len(self._caption(cards)), 12)[1]
+        room = SLIDE - _BORDER - 1j * extent("\n" * len(self._caption()), 12)[1]
         routed = filter(self._is_routed, self.links)
         planner = Planner({box: card.size for box, card in cards.of.items()}, routed)
         plans = []
@@ -128,7 +128,7 @@ class _Draft:
     def _reaches(self, link: Link) -> set[str]:
         return {reach(way, repeat, some) for (way, repeat), some in self.links[link].items()}
 
-    def _caption(self, cards: Cards) -> list[str]:
+    def _caption(self) -> list[str]:
         anatomy, root = self.anatomy, self.anatomy.root
         lines = [f"{shown(root.kind)}: {counted(sum(p.size for p in anatomy.names), 'parameter')}"]
         if unused := sum(p.size for p in anatomy.unused()):
@@ -136,8 +136,7 @@ class _Draft:
         if anatomy.loss is not None:
             lines[0] += f", loss {number(anatomy.loss)}"
             lines.append("grad: the norm of the loss's gradient at a box's output, on a log scale.")
-        if "vanishing" in cards.alarms:
-            lines.append(f"vanishing: below {number(VANISHING)} of that at the model's output.")
+        lines += verdict_of(anatomy.diagnosis)
         keys = []
         if any(box.repeat for box in self.root.all()):
             keys.append("×N: one of N copies is drawn.")
@@ -153,7 +152,7 @@ class _Draft:
 
     def painted(self) -> Picture:
         cards, plan, _ = self._laid_out()
-        picture = canvas(self._caption(cards))
+        picture = canvas(self._caption())
         picture.graph_attr["outputorder"] = "breadthfirst"  # frames, then arrows, then headings
         picture.node_attr.update(shape="box", fixedsize="true", margin="0", label="", tooltip=" ")
         ids = {box: f"n{i}" for i, box in enumerate(plan.places)}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...autodiff.internal import Tensor
 from ...nn.parts import Anatomy, Part
-from ..labels import ALARMS, VANISHING, bar, cell, counted, extent, table, text
+from ..labels import ALARMS, bar, cell, counted, extent, table, text
 from ..style import BLUE, GRADIENT, INK, MUTED, SHARED, VERMILION, tint
 from ..wording import copies_of, gradient_of, kind_of, name_of, owner_of, settings_of, shapes_of
 from .boxes import Box, Copies, Link
@@ -79,7 +79,6 @@ class Cards:
         scale: Callable[[float], float],
     ) -> None:
         self.anatomy, self.scale = anatomy, scale
-        self.at_output = math.hypot(*(anatomy.gradient(x) or 0 for x in anatomy.outputs))
         self.users: dict[Tensor, set[Box]] = {}
         for box in root.leaves():
             for twin in (twin for part in box.parts for twin in part.twins):
@@ -93,7 +92,6 @@ class Cards:
                     box, verb = (link.target, "reads") if way == "from" else (link.source, "feeds")
                     note = f"{verb} copy {which} of {len(repeat.copies)}"
                     self.notes.setdefault(box, []).append(note)
-        self.alarms: set[str] = set()
         self.of: dict[Box, Card] = {}
         self._write(root, "")
 
@@ -167,17 +165,15 @@ class Cards:
         if self.anatomy.loss is None:
             return []
         sizes = [x for x in map(self.anatomy.gradient, box.parts[-1].twins) if x is not None]
-        if not sizes:
-            return [] if box.is_end else [Row(Words("no gradient", GRADIENT))]
-        rows = [Row(Words(f"grad {gradient_of(sizes)}", GRADIENT), share=self.scale(min(sizes)))]
-        if not all(map(math.isfinite, sizes)):
-            alarm = "not finite"
-        elif any(0 < size < VANISHING * self.at_output < math.inf for size in sizes):
-            alarm = "vanishing"
-        else:
-            return rows
-        self.alarms.add(alarm)
-        return [*rows, Row(Words(alarm, bold=True), fill=ALARMS[alarm])]
+        rows = [] if box.is_end else [Row(Words("no gradient", GRADIENT))]
+        if sizes:
+            words = Words(f"grad {gradient_of(sizes)}", GRADIENT)
+            rows = [Row(words, share=self.scale(min(sizes)))]
+        marks = self.anatomy.diagnosis.marks if self.anatomy.diagnosis else {}
+        found = {marks.get(id(p)) for part in box.parts for x in part.twins for p in x.weights}
+        alarms = [x for x in ALARMS if x in found]
+        alarms += [] if all(map(math.isfinite, sizes)) else ["not finite"]
+        return rows + [Row(Words(x, bold=True), fill=ALARMS[x]) for x in alarms]
 
 
 def reach(way: str, repeat: Part, some: set[int]) -> str:

@@ -12,16 +12,15 @@ import numpy as np
 
 from ...autodiff.internal import Shape, TensorLike
 from ...nn import Activation, Module, Sequential
+from ...nn.diagnosis import diagnose
 from ...nn.inputs import InputsLike
 from ...nn.module import children_of, members
 from ...nn.parts import given_names
-from ...nn.probe import FLAT, Layer, probe
-from ...nn.run import norm
+from ...nn.probe import FLAT, Layer, measured
+from ...nn.run import norm, running
 from ...nn.structure import in_sequence, looks_like
 from ..labels import (
     ALARMS,
-    alarm,
-    alarm_key,
     bar,
     cell,
     counted,
@@ -35,6 +34,7 @@ from ..labels import (
 )
 from ..render import Picture
 from ..style import BLUE, GRADIENT, INK, INPUT, LINE, MUTED, PALE, PARAMETER, VERMILION, tint
+from ..wording import verdict_of
 from .canvas import canvas, position, spline
 
 _MOST = 32  # rows by default
@@ -68,13 +68,19 @@ def draw_layers(
     gradients: bool,
     max_nodes: int | None,
 ) -> Picture:
-    run = None if x is None else probe(model, x, y, loss if gradients else None)
+    run, diagnosis = None, None
+    if x is not None:
+        with running(model, x, *((y, loss) if gradients else ())) as whole:
+            run, diagnosis = measured(whole), diagnose(whole)
+    marks = diagnosis.marks if diagnosis else {}
     layers = _paired(run.layers, run.outputs) if run else _paired(list(_listed(model)), ())
     stored = gradients and loss is None
     sizes = [_stored(layer) if stored else layer.weight_gradient for layer in layers]
     scale = log_scale([*sizes, *(layer.gradient for layer in layers)])
 
     rows = [_row(layer, size, scale) for layer, size in zip(layers, sizes, strict=True)]
+    for row, layer in zip(rows, layers, strict=True):
+        row.entries |= {marks[p]: _Entry(alarm=marks[p]) for p in layer.sizes if p in marks}
     links = {(source, i) for i, layer in enumerate(layers) for source in layer.sources}
     shapes = run.inputs if run else {}
     names = given_names(model, x, list(shapes)) if shapes else {}
@@ -85,6 +91,7 @@ def draw_layers(
     lines = [f"{shown(type(model).__name__)}: {counted(total, 'parameter')}"]
     lines[0] += f", loss {number(run.loss)}" if run and run.loss is not None else ""
     lines += _key(rows, stored) if run or stored else []
+    lines += verdict_of(diagnosis)
     lines += (
         [] if run else ["Pass a batch as x= to see shapes and flow, and dead or saturated units."]
     )
@@ -167,8 +174,8 @@ def _row(layer: Layer, weights: float | None, scale: Callable[[float], float]) -
     signal = layer.gradient if layer.parameters else None
     for column, size in (("‖∂L/∂z‖", signal), ("‖∂L/∂W‖", weights)):
         if size is not None:
-            fill = tint(VERMILION, 0.8)
-            entries[column] = _Entry(number(size), GRADIENT, scale(size), fill, alarm(size))
+            fill, alarm = tint(VERMILION, 0.8), None if math.isfinite(size) else "not finite"
+            entries[column] = _Entry(number(size), GRADIENT, scale(size), fill, alarm)
     for column, share in (("dead", layer.dead), ("saturated", layer.saturated)):
         if share is not None:
             words = "< 1%" if 0 < share < 0.01 else "> 99%" if 0.99 < share < 1 else f"{share:.0%}"
@@ -200,7 +207,7 @@ def _key(rows: list[_Row], stored: bool) -> list[str]:
         lines.append(f"Gradient norms {source}. Their bars share a log scale.")
     if "dead" in used:
         lines.append(f"dead: off for every sample. saturated: slope below {FLAT}, over the batch.")
-    return lines + alarm_key((e.alarm for row in rows for e in row.entries.values()), "a norm")
+    return lines
 
 
 def _paint(rows: list[_Row], links: list[tuple[int, int]], lines: list[str]) -> Picture:

@@ -13,7 +13,7 @@ from ..autodiff import Tensor
 from ..autodiff.internal import Array, ancestors, array_of, pull_back
 from ..autodiff.ops import elementwise, indexing, shapes
 from ..autodiff.program import Node
-from ..nn.run import Run, norm
+from .run import Run, norm
 
 DRIFT = 1e3
 """A gradient vanishes or explodes where it is this many times smaller or larger than it began."""

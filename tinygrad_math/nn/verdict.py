@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from ..autodiff.transforms.loop import LOOPS
-from ..nn.unrolling import MOST_OPS
+from .unrolling import MOST_OPS
 from .uses import DRIFT, Uses, Weight
 
 Verdict: TypeAlias = Literal["vanishing", "exploding", "healthy", "unclear"]
-Reason: TypeAlias = tuple[Verdict, str]
+Reason: TypeAlias = tuple[Verdict, str, *tuple[Weight, ...]]
+"""A verdict, its note, and the weights that vanish or explode."""
 
 _SMALL_INPUT, _LARGE_INPUT = 1e-4, 30  # between these, the size of a layer's inputs does not count
 _FAR = 100  # a last layer that must move its z by more than this to remove the loss is stuck
@@ -25,21 +26,25 @@ _REMEMBER = (
 )
 
 
-def judge(uses: Uses, loss: float, is_blocked: bool) -> tuple[Verdict, list[str]]:
-    """The verdict and its notes, for finite gradients.
+def judge(
+    uses: Uses, loss: float, is_blocked: bool
+) -> tuple[Verdict, list[str], dict[str, Verdict]]:
+    """For finite gradients: the verdict, its notes, and what ails each weight, by name.
 
     `is_blocked` says that a layer is dead or saturated, or a head collapsed. That has a note of its
     own, with the remedy.
     """
     found: dict[Verdict, str] = {}
-    for verdict, note in _reasons(uses, loss, is_blocked):
+    marks: dict[str, Verdict] = {}
+    for verdict, note, *weights in _reasons(uses, loss, is_blocked):
+        marks |= {w.name: verdict for w in weights if w.name not in marks}
         found.setdefault(verdict, note)
     if "vanishing" in found or "exploding" in found:
         found.pop("unclear", None)
         worst: Verdict = "exploding" if "exploding" in found else "vanishing"
-        return worst, [found.pop(worst), *found.values()]
+        return worst, [found.pop(worst), *found.values()], marks
     if found:
-        return "unclear", [found["unclear"]]
+        return "unclear", [found["unclear"]], {}
     sizes = [size for weight in uses.weights for size in weight.relative if size]
     notes = [f"Every layer gets a usable gradient: {_span(sizes)} times that at the output."]
     if min(sizes) < 1 / DRIFT:
@@ -52,7 +57,7 @@ def judge(uses: Uses, loss: float, is_blocked: bool) -> tuple[Verdict, list[str]
             f"But its memory is short: the gradient from the last of the {steps} uses of {name} "
             f"vanishes after {reach} step(s) back. {_REMEMBER}"
         )
-    return "healthy", notes
+    return "healthy", notes, {}
 
 
 def _span(sizes: list[float]) -> str:
@@ -76,6 +81,7 @@ def _reasons(uses: Uses, loss: float, is_blocked: bool) -> Iterator[Reason]:
                 f"The slope of {step} is 0 wherever it has one, so no gradient reaches "
                 f"{_named(cut)}, whatever the weights are. Train with a sigmoid or tanh in its "
                 "place, or train a single layer by the perceptron rule.",
+                weight,
             )
     if uses.push < min(uses.pull, abs(loss)) / _FAR and abs(loss) < _FAR * uses.pull:
         yield (
@@ -83,6 +89,7 @@ def _reasons(uses: Uses, loss: float, is_blocked: bool) -> Iterator[Reason]:
             f"The output is wrong where its last activation is flat, so only "
             f"{uses.push / uses.pull:.2g} of the gradient gets through. Use a cross-entropy on the "
             "logits, or no activation at the output.",
+            *uses.weights,
         )
     if cut:
         yield (
@@ -144,9 +151,9 @@ def _with_inputs(weight: Weight) -> float:
 def _too_large(weights: list[Weight]) -> Iterator[Reason]:
     for weight in sorted(weights, key=lambda w: (not w.is_recurrent, -max(w.relative))):
         if max(weight.relative) > DRIFT:
-            yield "exploding", f"{_place(weight, _peak(weight))} {_TAME}"
+            yield "exploding", f"{_place(weight, _peak(weight))} {_TAME}", weight
         elif weight.input_size > _LARGE_INPUT and _with_inputs(weight) > DRIFT:
-            yield "exploding", _scaled(weight)
+            yield "exploding", _scaled(weight), weight
 
 
 def _too_small(uses: Uses, weights: list[Weight], is_blocked: bool) -> Iterator[Reason]:
@@ -171,12 +178,12 @@ def _too_small(uses: Uses, weights: list[Weight], is_blocked: bool) -> Iterator[
             yield "unclear", f"{_place(weight, i)} {few} Try a larger one."
         elif not is_peak:
             back = "" if weight.reach is None else f" It is gone after {weight.reach} step(s) back."
-            yield "vanishing", f"{_place(weight, i)}{back} {_REMEMBER}"
+            yield "vanishing", f"{_place(weight, i)}{back} {_REMEMBER}", weight
         else:
-            yield "vanishing", _place(weight, i) + ("" if is_blocked else f" {_REVIVE}")
+            yield "vanishing", _place(weight, i) + ("" if is_blocked else f" {_REVIVE}"), weight
     for weight in weights:
         if weight.input_size < _SMALL_INPUT and 0 < _with_inputs(weight) < 1 / DRIFT:
-            yield "vanishing", _scaled(weight)
+            yield "vanishing", _scaled(weight), weight
 
 
 def _enters_again(weight: Weight) -> bool:
@@ -201,9 +208,9 @@ def _missing(uses: Uses, weights: list[Weight], is_blocked: bool) -> Iterator[Re
             yield "unclear", f"{none} {_gated(*gate)}"
         elif uses.zeroed:
             stuck = f"{uses.zeroed[-1]} and its inputs are all 0, so it cannot change."
-            yield "vanishing", f"{none} {stuck} Start from random weights."
+            yield "vanishing", f"{none} {stuck} Start from random weights.", weight
         elif is_blocked:
-            yield "vanishing", f"{none} What follows is flat on every sample."
+            yield "vanishing", f"{none} What follows is flat on every sample.", weight
         else:
             yield "unclear", f"{none} This batch may not use that part of the model. Try another."
     for weight in weights:
