@@ -9,7 +9,8 @@ import pytest
 import tinygrad_math as tm
 from tinygrad_math import nn, optim
 from tinygrad_math.nn import functional as F
-from tinygrad_math.nn.probe import probe
+from tinygrad_math.nn.probe import measured
+from tinygrad_math.nn.run import running
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -126,8 +127,8 @@ def test_the_onnx_file(function, tmp_path):
 @each_way
 def test_the_layer_probe(function):
     model = Force(function)
-    with tm.no_grad():
-        found = probe(model, X, loss=lambda force: force.sum())
+    with tm.no_grad(), running(model, X, loss=lambda force: force.sum()) as run:
+        found = measured(run)
     assert found.loss == pytest.approx(FORCE.sum()) and model.w.grad is None
 
 

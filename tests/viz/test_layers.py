@@ -8,10 +8,15 @@ import pytest
 import tinygrad_math as tm
 from tinygrad_math import nn
 from tinygrad_math.nn import functional as F
-from tinygrad_math.nn.probe import probe
-from tinygrad_math.nn.run import norm
+from tinygrad_math.nn.probe import measured
+from tinygrad_math.nn.run import norm, running
 
 X = np.array([[1.0, 0.0], [0.0, 1.0]])
+
+
+def probe(*args, **options):
+    with running(*args, **options) as run:
+        return measured(run)
 
 
 def layer(weight):

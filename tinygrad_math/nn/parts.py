@@ -187,8 +187,7 @@ class _Tree:
                 self.readers.setdefault(x, []).append(node)
             parts = around(node.scope)
             if not _is_layer(parts[-1].module):
-                name, call = run.tape.callers.get(run.tensors[node]) or ("", node)
-                kind = name or (node.op.name if node.op else "")
+                kind, call = run.caller(node)
                 parts = [*parts, self._child(parts[-1], (node.scope, call), Part(kind))]
             for part in parts:
                 part.nodes.append(node)

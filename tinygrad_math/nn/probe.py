@@ -5,21 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from ..autodiff import ops
-from ..autodiff.internal import Array, Shape, TensorLike, array_of, pull_back
+from ..autodiff.internal import Array, Shape, array_of, pull_back
 from ..autodiff.ops import elementwise as e
 from ..autodiff.ops.convolutions import convolve, convolve_transposed
 from ..autodiff.program import Node
-from .inputs import InputsLike
 from .layer import Layer as BuiltIn
 from .module import Module
-from .run import Run, norm, running
+from .run import Run, norm
 from .structure import listed, name_of, owner
 
 FLAT = 0.01
@@ -98,19 +96,8 @@ def by_weights(layers: Sequence[Layer]) -> list[list[Layer]]:
     return list(groups.values())
 
 
-def probe(
-    model: Module,
-    x: InputsLike,
-    y: TensorLike | None = None,
-    loss: Callable[..., Any] | None = None,
-) -> Probe:
-    """Run the model, in its present mode, and `loss(output, y)` or `loss(output)` if given."""
-    with running(model, x, y, loss) as run:
-        return measured(run)
-
-
 def measured(run: Run) -> Probe:
-    """`probe`, for a reader that wants more of the same run."""
+    """The run as a list of steps, each with its gradients and the state of its units."""
     cut = _Cut(run)
     layers = [cut.measure(i, step) for i, step in enumerate(cut.steps)]
     outputs = tuple(sorted({cut.maker[x] for x in run.program.outputs if x in cut.maker}))
@@ -230,6 +217,11 @@ class _Cut:
                 z = only
         return z if out.requires_grad else None
 
+    def _functions(self, nodes: list[Node]) -> str:
+        """What the user called, so that `max_pool2d` is not listed as its two ops."""
+        shown = [node for node in nodes if node.requires_grad] or nodes
+        return listed(list(dict.fromkeys(self.run.caller(node)[0] for node in shown)))
+
     def measure(self, index: int, step: _Step) -> Layer:
         used = dict.fromkeys([*step.inputs, *(x for node in step.nodes for x in node.inputs)])
         held = (
@@ -241,7 +233,7 @@ class _Cut:
         matrices, found, z = [p for p in own if p.ndim > 1], self.gradients, step.z
         name, kind = step.name, type(step.module).__name__
         if step.module is None:
-            name, kind = owner([self.parameters[p] for p in own]), _ops(step.nodes)
+            name, kind = owner([self.parameters[p] for p in own]), self._functions(step.nodes)
             if len(matrices) == 1 and self.matrices_of[name] > 1:  # as in a cell inside a scan
                 name = self.parameters[matrices[0]]
         ends = [x for x in (step.outputs if z is None else [z]) if x in found]

@@ -87,6 +87,11 @@ class Run:
         found = pull_back(self.loss, [self.tensors[x] for x in wanted])
         return dict(zip(wanted, map(array_of, found), strict=True))
 
+    def caller(self, node: Node) -> tuple[str, object]:
+        """The name of the function that applied the op, or else the op's, and a key to the call."""
+        name, call = self.tape.callers.get(self.tensors[node]) or ("", node)
+        return name or (node.op.name if node.op else ""), call
+
     def flowing(self, ends: list[Node]) -> list[Node]:
         """The ops that lead from the batch, a parameter or a random draw to one of the ends."""
         leading, moved = set(ends), {*self.inputs.values(), *self.parameters}

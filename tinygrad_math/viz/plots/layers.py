@@ -58,7 +58,7 @@ def histograms(
             for _, calls in rows
         ]
         slopes = [
-            _joined(found[x] for step in calls for x in step.ends if x in found)
+            _joined(g for step in calls for g in _read([found[x] for x in step.ends if x in found]))
             for _, calls in rows
         ]
     size = 6.4 if loss is None else 10, max(2.6, 1.1 + 0.34 * len(rows))
@@ -76,6 +76,11 @@ def histograms(
     return figure_of(left)
 
 
+def _read(gradients: list[Array]) -> list[Array]:
+    """Leaves out the outputs that the loss ignores, as it often does an LSTM's last state."""
+    return [g for g in gradients if g.any()] or gradients
+
+
 def _joined(arrays: Iterable[Any]) -> Array:
     return np.concatenate([np.zeros(0), *arrays], axis=None)
 
@@ -85,9 +90,7 @@ def _ridges(ax: Axes, rows: list[Array], colour: str, is_log: bool) -> None:
     style: dict[str, Any] = {"facecolor": tint(colour, 0.5), "edgecolor": colour}
     for i, row in enumerate(rows):
         if (values := row[np.isfinite(row) & (row != 0)]).size:
-            if (
-                is_log
-            ):  # a few magnitudes always lie near 0, far to the left. They join the first bin
+            if is_log:  # a few magnitudes always lie far to the left, and join the first bin
                 values = np.log10(np.abs(values))
                 values = np.maximum(values, np.quantile(values, 0.002, method="lower"))
             low, high = values.min(), values.max()

@@ -84,6 +84,7 @@ def _measured(
             rows = node.shape[0] if node.ndim else 0
             row = ... if sample is None else chosen(sample, rows)
             score, words = _score(run.tape.result, target, row, rows)
+            words += f", in {name}" if len(run.inputs) > 1 else ""
             nodes, leaves = ancestors(score)
             if run.tensors[source] not in {*nodes, *leaves}:
                 raise ValueError(
