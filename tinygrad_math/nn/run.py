@@ -29,6 +29,8 @@ def norm(*arrays: Array) -> float:
 class _Tape(Tape):
     """Also notes the function that the user called for each op, so that `gelu` is not seven ops."""
 
+    current: dict[Tensor, Node]
+
     def __init__(self) -> None:
         super().__init__()
         self.callers: dict[Tensor, tuple[str, int]] = {}

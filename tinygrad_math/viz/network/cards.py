@@ -171,7 +171,7 @@ class Cards:
             rows = [Row(words, share=self.scale(min(sizes)))]
         marks = self.anatomy.diagnosis.marks if self.anatomy.diagnosis else {}
         found = {marks.get(id(p)) for part in box.parts for x in part.twins for p in x.weights}
-        alarms = [x for x in ALARMS if x in found]
+        alarms: list[str] = [x for x in ALARMS if x in found]
         alarms += [] if all(map(math.isfinite, sizes)) else ["not finite"]
         return rows + [Row(Words(x, bold=True), fill=ALARMS[x]) for x in alarms]
 
