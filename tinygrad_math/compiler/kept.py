@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from ..autodiff.ops.elementwise import COPIES
+from ..autodiff.ops.elementwise import COPIES, add
 from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form
 from .values import View
@@ -19,7 +19,8 @@ MAX_GROWTH = 8
 def repeated_products(body: Program, form: Form, inputs: Sequence[View]) -> dict[Node, Node]:
     """The body's products that an earlier loop has computed, each with that loop's node for it.
 
-    The earlier loop is the one whose count of steps is this loop's first input.
+    Where a product is added to something, the sum stands for it. The earlier loop is
+    the one whose count of steps is this loop's first input.
     """
     count = inputs[0].base
     if count.kind != "result" or count.args["which"] != 0:
@@ -50,12 +51,16 @@ def repeated_products(body: Program, form: Form, inputs: Sequence[View]) -> dict
     found, live = {}, set(body.result)
     room = MAX_GROWTH * sum(x.size for x, _ in carry)
     for x in (x for x in reversed(body.nodes) if x in live):
-        is_deep = x.op and x.op.is_product and x.inputs[0].shape[-1:] >= (MIN_DEPTH,)
-        if is_deep and (twin := twins.get(x)) and x.size <= room:
+        terms = [i for i in x.inputs if i.shape == x.shape] if x.op is add else [x]
+        if any(map(_is_deep, terms)) and (twin := twins.get(x)) and x.size <= room:
             found[x], room = twin, room - x.size
         else:
             live.update(x.inputs)
     return found
+
+
+def _is_deep(node: Node) -> bool:
+    return bool(node.op and node.op.is_product and node.inputs[0].shape[-1:] >= (MIN_DEPTH,))
 
 
 def _is_fixed(node: Node) -> bool:

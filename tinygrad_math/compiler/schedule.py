@@ -107,12 +107,13 @@ def _body(step: Value, results: list[Value]) -> Body:
     value_of |= zip(fed, sources, strict=False)
     carry, xs, constants = form.split(list(zip(sources, step.inputs[1:], strict=True)))
     inner.resident = {x for x, _ in constants}
+    used = {*(x.base for step in inner.steps for x in reads(step)), *map(value_of.get, rows)}
     return Body(
         schedule=inner,
         form=form,
         carry=[x for x, _ in carry],
         starts=[view for _, view in carry],
-        xs=xs,
+        xs=[(x, view) for x, view in xs if x in used],
         constants=constants,
         history=[(wanted[x], value_of[x]) for x in rows if x in fed],
         ys=[(wanted[x], value_of[x]) for x in rows if x not in fed],

@@ -39,18 +39,25 @@ static int run_steps(const word *program, int is_first) {
   for (word i = 0; i < steps; i++, step += ARGUMENTS + step[COUNT]) {
     kernel function = (kernel)step[FUNCTION];
     if (is_first && step[PREPARE]) ((kernel)step[PREPARE])(step + ARGUMENTS, 0, 1);
-    if (step[CHUNKS] && !atomic_flag_test_and_set(&taken)) {
-      share(function, step + ARGUMENTS, step[EXTENT], step[CHUNKS], threads);
-      atomic_flag_clear_explicit(&taken, memory_order_release);
-    } else if (function(step + ARGUMENTS, 0, step[EXTENT])) {
-      return (int)i + 1;
-    }
+    const int is_done = step[CHUNKS] && shared(function, step + ARGUMENTS, step[EXTENT], step[CHUNKS], threads);
+    if (!is_done && function(step + ARGUMENTS, 0, step[EXTENT])) return (int)i + 1;
     if (times) times[i] -= start, times[i] += start = nanoseconds();
   }
   return 0;
 }
 
 int run(const word *program) { return run_steps(program, 1); }
+
+static KERNEL(copy_part) {
+  memcpy((char *)arguments[0] + lo, (const char *)arguments[1] + lo, hi - lo);
+  return 0;
+}
+
+/* Of a large row, each thread copies the part that it is likely to work on. */
+INLINE void copy_row(word target, word source, word bytes, word threads) {
+  if (bytes < 1 << 14 || threads == 1 || !shared(copy_part, (word[]){target, source}, bytes, 1, threads))
+    copy(target, source, bytes);
+}
 
 /* Runs a program once for each row. Five lists of copies follow their five lengths, and each copy is
    a target, a source and a size. See repeat.py. */
@@ -60,14 +67,15 @@ KERNEL(loop) {
   const unsigned char *goes_on = (const unsigned char *)arguments[4];
   const word *starts = n + 5, *xs = starts + 3 * n[0], *history = xs + 3 * n[1];
   const word *ys = history + 3 * n[2], *ends = ys + 3 * n[3], *last = ends + 3 * n[4], *c;
+  const word threads = body ? body[1] : 1;
   word taken = 0;
   for (c = starts; c < xs; c += 3) copy(c[0], c[1], c[2]);
   for (; taken < count && (!goes_on || *goes_on); taken++) {
     const word t = reverse ? count - 1 - taken : taken;
-    for (c = xs; c < history; c += 3) copy(c[0], c[1] + t * c[2], c[2]);
-    for (c = history; c < ys; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
+    for (c = xs; c < history; c += 3) copy_row(c[0], c[1] + t * c[2], c[2], threads);
+    for (c = history; c < ys; c += 3) copy_row(c[0] + t * c[2], c[1], c[2], threads);
     if (body && run_steps(body, taken == 0)) return 1;
-    for (c = ys; c < ends; c += 3) copy(c[0] + t * c[2], c[1], c[2]);
+    for (c = ys; c < ends; c += 3) copy_row(c[0] + t * c[2], c[1], c[2], threads);
   }
   for (c = ends; c < last; c += 3) copy(c[0], c[1], c[2]);
   for (c = history; c < ends && !goes_on; c += 3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....autodiff.interface.arrays import LONG_SUM
 from ....autodiff.ops import elementwise
-from ...expressions import C_TYPES, expression, working_dtype
+from ...expressions import C_TYPES, cost, expression, working_dtype
 from ...groups import by_rows
 from ...schedule import SHORT_ROW, Loop, Schedule, reads
 from ...values import Value, View
@@ -73,7 +73,29 @@ class Nest:
                 body.append(f"{self._element(view)} = {self._stored(value)};")
         if self.reduction:
             return before + self._reduce(self.reduction, body)
+        if self._overlaps():
+            return before + self._over(range(len(self.axes) - 1), self._in_blocks(body), None)
         return before + self._over(range(len(self.axes)), body, "")
+
+    def _overlaps(self) -> bool:
+        """Whether the ends of its rows are costly, and computing an element twice does no harm."""
+        length = self.axes[-1].length if self.axes else 0
+        is_ragged = 8 < length < 256 and length % 8 > 1 and self.bounds[-1][0] == "0"
+        stored = {self.schedule.home(x.base) for x in self.loop.stores.values()}
+        in_place = any(self.schedule.home(x.base) in stored for x in reads(self.loop))
+        return is_ragged and not in_place and sum(map(cost, self.loop.members)) >= 16
+
+    def _in_blocks(self, body: list[str]) -> list[str]:
+        """The innermost axis in whole vectors, of which the last overlaps the one before."""
+        i, length = f"i{len(self.axes) - 1}", self.axes[-1].length
+        size = 16 if length % 16 > 8 and length > 16 else 8
+        return [
+            f"for (word block = 0; block < {length}; block += {size}) {{",
+            f"const word first = block < {length - size} ? block : {length - size};",
+            "#pragma omp simd",
+            f"for (word lane = 0; lane < {size}; lane++) {{",
+            *(f"const word {i} = first + lane;", *body, "}", "}"),
+        ]
 
     def _element(self, view: View) -> str:
         (array, terms), column = self.start(view), self.views.index(view)

@@ -92,7 +92,9 @@ static void start_thread(long number) {
   pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 
-static void share(kernel function, const word *arguments, word extent, word chunks, word threads) {
+/* Returns 0, having done nothing, if another caller has the threads. */
+static int shared(kernel function, const word *arguments, word extent, word chunks, word threads) {
+  if (atomic_flag_test_and_set(&taken)) return 0;
   while (started < threads) start_thread(started++);
   job.function = function, job.arguments = arguments, job.extent = extent;
   job.chunks = chunks, job.threads = threads;
@@ -106,4 +108,6 @@ static void share(kernel function, const word *arguments, word extent, word chun
   }
   help(0);
   for (int spins = 0; unfinished; spins = (spins + 1) % 256) relax(spins);
+  atomic_flag_clear_explicit(&taken, memory_order_release);
+  return 1;
 }
