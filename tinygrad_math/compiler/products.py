@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -105,10 +106,16 @@ def _factor(lowering: Lowering, x: View, dtype: Any) -> View:
 
 
 def _thin_product(lowering: Lowering, a: View, b: View) -> View | None:
-    """A product with a vector, which would leave most of a register tile empty, as a loop."""
+    """As a loop, a product that would leave most of a tile empty or fill it with a few terms."""
     (*batch, m, k), n = a.shape, b.shape[-1]
-    if k == 1:
-        return lowering.map(elementwise.multiply, (*batch, m, n), a.dtype, a, b)
+    if k == 1 or (k <= 4 and n >= 8 and math.prod(batch) * m > 4):
+        each = partial(lowering.map, elementwise.multiply, (*batch, m, n), a.dtype)
+        b = lowering.dense(b) if k > 1 and b.strides[-1] > 1 else b
+        outers = [
+            each(a.indexed(np.s_[..., i, None]), b.indexed(np.s_[..., i, None, :]))
+            for i in range(k)
+        ]
+        return reduce(partial(lowering.map, elementwise.add, (*batch, m, n), a.dtype), outers)
     if lowering.is_body and a.size * n <= TINY:  # so that it joins the loops around it
         a, b = a.indexed((..., None)), b.indexed((..., None, slice(None), slice(None)))
         terms = lowering.map(elementwise.multiply, (*batch, m, k, n), a.dtype, a, b)
