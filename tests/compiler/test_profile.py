@@ -1,5 +1,6 @@
 """`step.profile()`. No test depends on how long anything takes."""
 
+import gc
 import inspect
 
 import numpy as np
@@ -97,3 +98,17 @@ def test_lookups_draws_and_sines_make_no_call_to_numpy():
         assert_array_equal(narrow.numpy(), stream.random((3, 400), "f"))
         assert_array_equal(wide.numpy(), stream.random(3))
     assert step.profile().in_numpy == {}
+
+
+def test_after_a_failed_call_it_writes_to_no_freed_memory():
+    step = tm.jit(lambda x, i: (y := x * 2, (y + 1)[i]), "c")
+    x = np.ones(2**16, "f")
+    for _ in range(3):
+        step(x, np.array([0]))
+    with pytest.raises(IndexError):
+        step(x, np.array([len(x)]))
+    gc.collect()
+    others = [np.zeros_like(x) for _ in range(20)]
+    with pytest.raises(IndexError):
+        step.profile()
+    assert not np.any(others)

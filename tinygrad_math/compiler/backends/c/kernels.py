@@ -148,6 +148,7 @@ class Segment:
     ) -> None:
         self.steps, program = steps, [len(steps), kernels.threads, 0]
         self.pointers: dict[Value, list[tuple[int, int]]] = defaultdict(list)
+        self.arrays: dict[Value, Array] = {}  # so that no pointer outlives its memory
         for step in steps:
             (source, name), extent, _, work, prepare = kernels.instructions[step]
             arguments = arguments_of(step)
@@ -165,7 +166,8 @@ class Segment:
         self.address = ctypes.addressof(self.program)
         ours, start = kernels.libraries[driver_source()], ctypes.byref(self.program)
         entries: list[Callable[[Any], int]] = [ours.run, ours.series]
-        if any(isinstance(step, Value) and step.op is effects.draw for step in steps):
+        self.draws = [x for x in steps if isinstance(x, Value) and x.op is effects.draw]
+        if self.draws:
             entries = [functools.partial(_drawing, entry, kernels.stream) for entry in entries]
         driver, self.series = entries
 
@@ -188,6 +190,6 @@ class Segment:
 
     def bind(self, value: Value, array: Array) -> None:
         if value in self.pointers:
-            address = array.ctypes.data
+            self.arrays[value], address = array, array.ctypes.data
             for position, offset in self.pointers[value]:
                 self.program[position] = address + offset
