@@ -7,6 +7,7 @@ import pytest
 
 import tinygrad_math as tm
 from tinygrad_math import nn, optim
+from tinygrad_math.autodiff.ops.effects import uniform
 from tinygrad_math.compiler import budget, series
 from tinygrad_math.nn import functional as F
 
@@ -139,3 +140,17 @@ def test_a_recording_lets_its_tensors_go():
         return y
 
     assert tm.jit(chain)(np.ones(2)).tolist() == [4, 4] and alive == [False]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_row_that_fails_by_its_draw_gets_no_second_draw(seed):
+    table, count = tm.Tensor(np.ones(99)), tm.Tensor(0.0)
+
+    def step(x):
+        count.data = count + 1
+        return table[(uniform((1,)) * 100).astype(int)] + x.sum()
+
+    tm.manual_seed(seed)
+    with pytest.raises(IndexError):
+        list(series.each(tm.jit(step, "c"), np.zeros((1000, 1))))
+    assert count.item() == np.argmax(np.random.default_rng(seed).random(1000, "f") >= 0.99)

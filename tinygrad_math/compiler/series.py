@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import MODE, Array, array_of, flatten, leaves_of, unflatten
+from ..autodiff.internal import MODE, Array, array_of, flatten, generator, leaves_of, unflatten
 from .compiled import Compiled
 from .guards.source import MISS
 from .plan import Plan
@@ -82,5 +82,11 @@ def _in_c(wiring: Wiring, plan: Plan, stacks: dict[int, Array], rows: range) -> 
     words = [segment.address, len(rows), len(inputs), len(outputs)]
     for target, source in [*inputs, *outputs]:
         words += [target.ctypes.data, source.ctypes.data, min(target.nbytes, source.nbytes)]
+    stream = generator() if segment.draws else None
+    start = stream and stream.bit_generator.state
     done = segment.series((ctypes.c_longlong * len(words))(*words))
+    if stream and start and done < len(rows):  # the row's own call must draw what made it fail
+        stream.bit_generator.state = start
+        for value in segment.draws * done:
+            stream.random(value.shape, value.dtype)
     return list(zip(*(numbers[:done].tolist() for numbers, _ in outputs), strict=True))
