@@ -51,7 +51,7 @@ else:
         **dict.fromkeys(["NotCompiledWarning", "jit"], "compiler"),
         **dict.fromkeys(["History", "fit", "load", "save"], "training"),
         **dict.fromkeys(["draw", "draw_backward", "plot"], "viz"),
-        "export_onnx": "interop",
+        **dict.fromkeys(["export_c", "export_onnx"], "interop"),
     }
     __all__ = sorted([*autodiff.__all__, *_LAZY, "analysis", "linalg", "nn", "optim", "special"])
     __all__.remove("round")  # with "random", it is kept from `import *`, to leave Python's own

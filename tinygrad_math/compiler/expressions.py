@@ -28,7 +28,7 @@ C_TYPES: dict[np.dtype[Any], str] = {
 
 _KINDS = {"f": "float", "i": "int", "u": "int", "b": "bool"}
 
-_TRUNCATED = "(__builtin_fabs({0}) < 0x1p63 ? (long long){0} : -0x7fffffffffffffff - 1)"
+_TRUNCATED = "(fabs({0}) < 0x1p63 ? (long long){0} : -0x7fffffffffffffff - 1)"
 """C leaves the conversion of NaN and of huge numbers undefined. This is what x86 gives."""
 
 _FEW = 256
@@ -72,7 +72,7 @@ def cost(value: Value) -> int:
     return 4 if re.search("/|sqrt", _template(value.op, working_dtype(value))) else 1
 
 
-def can_fuse(value: Value) -> bool:
+def can_fuse(value: Value, at_any_cost: bool = False) -> bool:
     """Whether the elementwise value can be a member of a loop, and gains by it."""
     op, dtypes = value.op, {value.dtype, *(x.dtype for x in value.inputs)}
     if not (op and op.c_expression and value.size and dtypes <= C_TYPES.keys()):
@@ -83,7 +83,7 @@ def can_fuse(value: Value) -> bool:
         return False
     if op.built_in:
         from_library = {name for name in _functions(value) if "{bits}" not in name}
-        return value.size <= _FEW or from_library <= {"sqrt{f}", "fabs{f}"}
+        return at_any_cost or value.size <= _FEW or from_library <= {"sqrt{f}", "fabs{f}"}
     settings = set(re.findall(r"{([^\W\d]\w*)}", template)) - {"f", "bits"}
     return settings == value.args.keys() and all(_fits(x, dtype) for x in value.args.values())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..autodiff import Op
 from ..autodiff.interface.arrays import is_along_rows, is_long_sum
-from ..autodiff.internal import Array, Shape, check
+from ..autodiff.internal import Array, Shape, check, evaluate
 from ..autodiff.ops import bundles, convolutions, indexing, reductions, shapes, sorting, windows
 from ..autodiff.ops import elementwise as e
 from ..autodiff.ops.products import matmul
@@ -35,21 +35,17 @@ def has_lowering(node: Node) -> bool:
     return node.op in _RULES or bool(node.op and node.op.c_expression)
 
 
-def elementwise(op: Op, shape: Shape, dtype: Any, inputs: Sequence[View], args: Any) -> Value:
-    """A map if it can fuse, or else a call."""
-    value = Value("map", shape, dtype, op, tuple(inputs), args)
-    return value if can_fuse(value) else replace(value, kind="call")
-
-
 def copy_of(view: View, dtype: np.dtype[Any] | None = None) -> Value:
     dtype = dtype or view.dtype
-    return elementwise(e.cast, view.shape, dtype, [view], {"dtype": dtype})
+    value = Value("map", view.shape, dtype, e.cast, (view,), {"dtype": dtype})
+    return value if can_fuse(value) else replace(value, kind="call")
 
 
 class Lowering:
     """`values` come in an order in which they can be computed, and `views` has each node's."""
 
-    def __init__(self, program: Program, *, is_body: bool = False) -> None:
+    def __init__(self, program: Program, *, is_body: bool, standalone: bool) -> None:
+        self.standalone = standalone  # with no NumPy to call, even where that would be quicker
         self.is_body = is_body  # of a loop, which one NumPy call would keep out of C
         self.values: list[Value] = []
         self.views: dict[Node, View] = {}
@@ -66,6 +62,11 @@ class Lowering:
             return self.constant(node.value)
         if op is None:
             return self.append(Value("source", shape, dtype))
+        if self.standalone and op.built_in and op.pure and inputs and not any(x.size for x in inputs):
+            empty = [np.empty(x.shape, x.dtype) for x in inputs]
+            return self.constant(np.asarray(evaluate(op, empty, node.args)))
+        if self.standalone and op is shapes.concatenated and node.size:
+            inputs = [x for x in inputs if x.size]
         if node.size and all(x.size for x in inputs):
             if (
                 op in _RULES
@@ -97,18 +98,18 @@ class Lowering:
             self.known[key] = self.append(value)
         return self.known[key]
 
-    def constant(self, array: Array) -> View:
+    def constant(self, array: Array, *, whole: bool = False) -> View:
         """Constants are data, so graphs that differ only in them share their C."""
         flat = array.reshape(-1)
-        if flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
+        if not whole and flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
             return self.constant(flat[:1].reshape(())).broadcast(array.shape)
         key = (array.shape, array.dtype, array.tobytes())
         return self.once(key, Value("source", array.shape, array.dtype, constant=array))
 
     def map(self, op: Op, shape: Shape, dtype: Any, /, *inputs: View, **args: Any) -> View:
-        value = elementwise(op, shape, dtype, inputs, args)
-        if value.kind == "call":
-            return self.share(value)
+        value = Value("map", shape, dtype, op, inputs, args)
+        if not can_fuse(value, self.standalone):
+            return self.share(replace(value, kind="call"))
         uniform = shape and not any(any(x.strides) for x in inputs)
         if uniform and op.built_in and op is not e.cast:
             scalars = [x._replace(shape=(), strides=()) for x in inputs]
@@ -133,6 +134,14 @@ class Lowering:
         return view._replace(base=clone)
 
     def copied(self, view: View, dtype: Any = None) -> View:
+        if (
+            view.base.constant is not None
+            and view.size <= view.base.size
+            and (dtype or view.dtype) == view.dtype
+        ):
+            return self.constant(
+                view.on(np.ascontiguousarray(view.base.constant)).copy(), whole=True
+            )
         return self.share(copy_of(view, dtype))
 
     def dense(self, view: View, dtype: Any = None) -> View:
@@ -206,6 +215,7 @@ class Lowering:
         shape, kind, running = reductions.kept_shape(x.shape, axis), "call", dtype
         if shape != x.shape:
             long_doubles = dtype == np.float64 and x.size > 4096 * math.prod(shape)
+            long_doubles &= not self.standalone
             if {dtype, x.dtype} <= C_TYPES.keys() and not long_doubles:  # those are added pairwise
                 kind, x = "reduce", self.recomputed(x)
                 is_long = op is reductions.total and is_long_sum(x, axis)
@@ -217,7 +227,7 @@ class Lowering:
 
     def lower_reduction(self, node: Node, x: View, axis: Shape, keepdims: bool) -> View | None:
         assert node.op is not None
-        if node.op is not reductions.total and x.dtype not in FLOATS:  # max and min start from ±∞
+        if node.op is not reductions.total and x.dtype.kind not in "fiu":
             return None
         return self.reshaped(self.reduced(node.op, x, axis, node.dtype), node.shape)
 
@@ -231,10 +241,10 @@ class Lowering:
         """For short rows, a plain kernel beats a call of NumPy."""
         axis = args.get("axis", -1)
         length = x.size if axis is None or not x.shape else x.shape[axis]
-        is_cheap = self.is_body or x.size <= 4096
+        is_cheap = self.standalone or (length <= 256 and (self.is_body or x.size <= 4096))
         if is_cheap and x.dtype == bool and node.op is not reductions.running_total:
             x = self.copied(x, FLOATS[0])
-        if not (is_cheap and x.dtype in FLOATS and x.shape and length <= 256):
+        if not (is_cheap and x.dtype in FLOATS and x.shape):
             return None
         return self.share(Value("along", node.shape, node.dtype, node.op, (self.dense(x),), args))
 
@@ -271,6 +281,9 @@ class Lowering:
         value = Value("result", (length, *row.shape), row.dtype, None, (loop,), {"which": row})
         return self.once((loop, row), value)
 
+
+VIEWS = (shapes.reshaped, shapes.broadcast, shapes.transposed, indexing.take, windows.windows)
+"""Ops that as a rule only give another view of their input."""
 
 _ALONG = (
     *(reductions.first_largest, reductions.first_smallest),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -50,10 +50,10 @@ class _Arena:
         self.free.insert(i, (start, stop))
 
 
-def lay_out(schedule: Schedule, rooms: Mapping[Value, int]) -> tuple[dict[Value, int], int]:
+def lay_out(schedule: Schedule, room: Callable[[Value], int]) -> tuple[dict[Value, int], int]:
     """The offset in one arena of each value that needs memory there, and the arena's size.
 
-    `rooms` has the bytes in which each loop's body works. Constants are kept elsewhere.
+    `room` gives what a value takes, or what a loop's body works in. Constants are kept elsewhere.
     """
     last_use: dict[Value, int] = {}
     for i, step in enumerate(schedule.steps):
@@ -61,9 +61,6 @@ def lay_out(schedule: Schedule, rooms: Mapping[Value, int]) -> tuple[dict[Value,
     offsets: dict[Value, int] = {}
     ending: dict[int, list[Value]] = defaultdict(list)
     kept, arena = set(schedule.outputs.values()), _Arena()
-
-    def room(value: Value) -> int:
-        return _in_lines(rooms.get(value, value.size * value.dtype.itemsize))
 
     for value in dict.fromkeys([*schedule.sources.values(), *schedule.grads.values(), *last_use]):
         if value.kind == "source" and value not in schedule.resident and value.constant is None:
@@ -79,8 +76,9 @@ def lay_out(schedule: Schedule, rooms: Mapping[Value, int]) -> tuple[dict[Value,
     return offsets, arena.size
 
 
-def _in_lines(size: int) -> int:
-    return -(-size // _LINE) * _LINE
+def in_lines(value: Value) -> int:
+    """Its bytes, rounded up to whole cache lines."""
+    return -(-value.size * value.dtype.itemsize // _LINE) * _LINE
 
 
 def constants(schedule: Schedule) -> dict[Value, Array]:
@@ -88,7 +86,7 @@ def constants(schedule: Schedule) -> dict[Value, Array]:
     read = dict.fromkeys(x.base for step in schedule.steps for x in reads(step))
     offsets, end = {}, 0
     for value in (x for x in read if x.constant is not None):
-        offsets[value], end = end, end + _in_lines(value.size * value.dtype.itemsize)
+        offsets[value], end = end, end + in_lines(value)
     memory = carved(aligned((end,), np.dtype(np.uint8)), offsets)
     for value, array in memory.items():
         array[...] = value.constant

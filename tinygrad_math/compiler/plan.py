@@ -19,7 +19,7 @@ from . import repeat
 from .backends.c import build
 from .backends.c.kernels import Kernels, Segment
 from .backends.numpy import numpy_call
-from .memory import aligned, carved, constants, lay_out
+from .memory import aligned, carved, constants, in_lines, lay_out
 from .schedule import Loop, Schedule, Step, all_steps, schedule
 from .values import Value, View
 
@@ -37,7 +37,9 @@ class Plan:
             x: Plan(kernels.bodies[x] if kernels else x.body.schedule, is_body=True) for x in loops
         }
         self.size: int  # of its arena
-        self.offsets, self.size = lay_out(self.schedule, {x: self.bodies[x].size for x in loops})
+        self.offsets, self.size = lay_out(
+            self.schedule, lambda x: self.bodies[x].size if x.body else in_lines(x)
+        )
         self.parts: list[Segment | Step] = []
         self.calls: list[Callable[[], Any]] = []
         self.bound: set[Value] = set()

@@ -92,7 +92,7 @@ class Body:
     results: list[Value]
 
 
-def _body(step: Value, results: list[Value]) -> Body:
+def _body(step: Value, results: list[Value], standalone: bool) -> Body:
     """Only the `results` that something reads are computed."""
     program, form = step.args["body"], step.args["form"]
     wanted = {x.args["which"]: x for x in results}
@@ -100,7 +100,7 @@ def _body(step: Value, results: list[Value]) -> Body:
     fed = program.arguments[: form.carries + form.scanned]  # a row of those is copied as it is
     computed = [*program.result[: form.carries], *(x for x in rows if x not in fed)]
     simple = simplified(replace(program, result=tuple(computed)), has_lowering)
-    inner = schedule(simple, (), carries=form.carries)
+    inner = schedule(simple, (), form.carries, standalone=standalone)
     sources = [inner.sources[x] for x in simple.arguments]
     outputs = [inner.outputs[x] for x in simple.result[form.carries :]]
     value_of = dict(zip(computed[form.carries :], outputs, strict=True))
@@ -129,12 +129,18 @@ def all_steps(steps: Schedule) -> list[Step]:
     return [*steps.steps, *(step for body in bodies for step in all_steps(body.schedule))]
 
 
-def schedule(program: Program, resident: Container[State], carries: int | None = None) -> Schedule:
+def schedule(
+    program: Program,
+    resident: Container[State],
+    carries: int | None = None,
+    *,
+    standalone: bool = False,
+) -> Schedule:
     """The `resident` state is updated where it lies. New values of other state are outputs.
 
     A loop's body has a number of `carries`: so many of its results replace its first inputs.
     """
-    lowered = Lowering(program, is_body=carries is not None)
+    lowered = Lowering(program, is_body=carries is not None, standalone=standalone)
     values, claimed = lowered.values, set[Value]()
 
     def own(node: Node) -> Value:
@@ -167,7 +173,7 @@ def schedule(program: Program, resident: Container[State], carries: int | None =
         if value.kind == "result":
             results[value.inputs[0].base].insert(0, value)
         elif value.kind == "loop":
-            value.body = _body(value, results[value])
+            value.body = _body(value, results[value], standalone)
     steps = _fused([value for value in live if value.kind != "result"], claimed)
     bound = {sources[state.value] for state in program.state if state in resident}
     return Schedule(steps, _commit(steps, updates), sources, outputs, bound, grads)

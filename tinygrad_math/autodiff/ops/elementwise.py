@@ -262,7 +262,7 @@ maximum = _op(
     np.maximum,
     lambda g, out, a, b: _chosen_unless(a < b, g, a, b),
     lambda g, out, a, b: _chosen_unless(b < a, g, a, b),
-    c="({0} > {1}) | ({0} != {0}) ? {0} : {1}",
+    c="(({0} > {1}) | ({0} != {0})) ? {0} : {1}",
     onnx="Max",
 )
 minimum = _op(
@@ -270,7 +270,7 @@ minimum = _op(
     np.minimum,
     lambda g, out, a, b: _chosen_unless(a > b, g, a, b),
     lambda g, out, a, b: _chosen_unless(b > a, g, a, b),
-    c="({0} < {1}) | ({0} != {0}) ? {0} : {1}",
+    c="(({0} < {1}) | ({0} != {0})) ? {0} : {1}",
     onnx="Min",
 )
 select = _op(

@@ -8,13 +8,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ...autodiff.internal import Array, Tensor, as_tensor, drawing_from, infer
-from ...nn import Module, Sequential
-from ...nn.inputs import Inputs, InputsLike, inputs_of
-from ...nn.module import evaluating, first_names
+from ...autodiff.internal import Array
+from ...nn.inputs import Inputs, InputsLike
+from ...nn.module import first_names
 from ...training.storage import write_whole
+from ..exporting import evaluated
 
 
 def export_onnx(
@@ -36,33 +34,11 @@ def export_onnx(
         raise ImportError(
             'export_onnx needs onnx and onnxruntime. Install them: pip install ".[onnx]"'
         ) from error
-    if not callable(model) or isinstance(model, type):
-        raise TypeError(
-            f"export_onnx takes a module or a function of tensors, not {model!r:.60}. For a "
-            "scikit-learn estimator, pass its network_."
-        )
-    inputs = _inputs(model, example)
-    path, arrays = Path(path), _arrays(inputs, free_batch)
-    keys = _keys(example, len(arrays))
-
-    def run(*tensors: Tensor) -> Any:
-        return infer(inputs.holding(tensors).feed, model)
-
-    owner = getattr(model, "__self__", model)  # so that model.encode is evaluated, too
-    module = owner if isinstance(owner, Module) else Sequential()
-    names = first_names(module)
-    stream = np.random.default_rng(0)  # a draw is refused, and must not move the library's
-    with evaluating(module), drawing_from(stream), np.errstate(all="ignore"):
-        content = checked_export(run, arrays, names, free_batch, keys)
-    write_whole(path, content)
-
-
-def _inputs(model: Callable[..., Any], example: InputsLike) -> Inputs:
-    """A tuple of arrays is never the rows of one, and a NumPy scalar in it is an input too."""
-    if not (isinstance(example, tuple) and all(hasattr(x, "shape") for x in example)):
-        return inputs_of(model, example)
-    arrays = getattr(example, "_make", tuple)(map(as_tensor, example))
-    return inputs_of(model, arrays, several=True)
+    with evaluated("export_onnx", model, example) as (run, arrays, module):
+        _check_batch(arrays, free_batch)
+        keys = _keys(example, len(arrays))
+        content = checked_export(run, arrays, first_names(module), free_batch, keys)
+    write_whole(Path(path), content)
 
 
 def _keys(example: InputsLike, count: int) -> list[str]:
@@ -79,8 +55,7 @@ def _keys(example: InputsLike, count: int) -> list[str]:
     return keys
 
 
-def _arrays(inputs: Inputs, free_batch: bool) -> list[Array]:
-    arrays = [as_tensor(x).numpy() for x in inputs.arrays().values()]
+def _check_batch(arrays: list[Array], free_batch: bool) -> None:
     rows = {x.shape[:1] for x in arrays}
     if not arrays or (free_batch and (len(rows) > 1 or rows & {(), (0,)})):
         raise ValueError(
@@ -88,4 +63,3 @@ def _arrays(inputs: Inputs, free_batch: bool) -> list[Array]:
             f"in each input, but has the shape(s) {[x.shape for x in arrays]}. If that axis is no "
             "batch, pass free_batch=False."
         )
-    return arrays

@@ -13,9 +13,10 @@ import numpy as np
 import onnxruntime
 
 from ...autodiff.internal import Array, Tensor, as_tensor, keeping_blocks, leaves_of, try_form
-from ...autodiff.program import Impure, Node, Program, pruned, record_pure, simplified
+from ...autodiff.program import Node, Program, pruned, simplified
+from ..exporting import record_for
 from .rules import is_known
-from .translate import EVALUATE, translate
+from .translate import translate
 
 _SIZES = (5, 11, 257)
 """Where the batch sizes to record at start. Two give each formula, and the third tests it."""
@@ -54,17 +55,8 @@ def checked_export(
 
 def record(model: Callable[..., Any], arrays: Sequence[Array]) -> Program:
     """What the outputs depend on. That leaves out checks on values, which ONNX cannot raise."""
-    try:
-        with keeping_blocks():
-            program = record_pure(lambda *xs: tuple(map(as_tensor, leaves_of(model(*xs)))), *arrays)
-    except Impure as error:
-        raise ValueError(
-            f"export_onnx: the model assigns to its state at {error.where}, and an ONNX file keeps "
-            f"none. {EVALUATE}"
-            if error.assigns
-            else f"export_onnx: {error.where} hands a value to Python, so the recorded graph might "
-            "hold for the example only. Stay with tensors, and choose with tm.where."
-        ) from None
+    with keeping_blocks():
+        program = record_for("export_onnx", "an ONNX file", model, arrays)
     return pruned(simplified(program, is_known), effects=False)
 
 

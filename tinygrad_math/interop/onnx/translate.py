@@ -11,6 +11,7 @@ import onnx
 from ...autodiff.internal import Tensor, array_of
 from ...autodiff.program import Node, Program, pruned, simplified
 from ...autodiff.transforms.loop import LOOPS
+from ..exporting import EVALUATE
 from .batch import Recordings, Symbolic, refuse_batch
 from .graph import Graph, Value, element_type
 from .native import NATIVE, is_native
@@ -18,8 +19,6 @@ from .rules import RULES, by_name, is_known, widened
 
 OPSET, IR_VERSION = 18, 8
 """Pinned, since the onnx package's defaults are newer than runtimes accept."""
-
-EVALUATE = "Do that only while `self.training` is true, and call eval() on any module in use."
 
 _MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for the nodes
 

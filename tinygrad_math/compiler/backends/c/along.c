@@ -1,4 +1,6 @@
 /* Short rows of floats, along the middle axis of x[before, n, after]. As in NumPy, NaN is largest. */
+#include <stdint.h>
+
 INLINE double element(const word *arguments, word i) {
   return arguments[2] == 8 ? ((const double *)arguments[1])[i] : ((const float *)arguments[1])[i];
 }
@@ -16,7 +18,7 @@ INLINE int extreme(const word *arguments, double sign) {
       const double x = sign * element(arguments, first + i * after);
       if (!(x <= top)) top = x, best = i;
     }
-    ((word *)arguments[0])[row] = best;
+    ((int64_t *)arguments[0])[row] = best;
   }
   return 0;
 }
@@ -38,7 +40,7 @@ KERNEL(cumsum) {
 
 KERNEL(argsort) {
   EACH_ROW {
-    word *order = (word *)arguments[0] + first;
+    int64_t *order = (int64_t *)arguments[0] + first;
     for (word i = 0, j; i < n; order[j] = i++) {
       const double x = element(arguments, first + i);
       for (j = i; j > 0 && x == x && !(element(arguments, first + order[j - 1]) <= x); j--)

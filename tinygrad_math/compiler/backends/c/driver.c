@@ -1,5 +1,5 @@
-/* Runs a list of kernels, and has those for checks, draws and loops. It follows threads.h. */
-#include <string.h>
+/* Runs a list of kernels, and has those for checks, draws and loops. It follows copy.h
+   and threads.h. */
 #include <time.h>
 
 KERNEL(check) {

@@ -1,5 +1,4 @@
-/* Indexing by arrays, and its gradient. An index out of range is a failure. */
-#include <string.h>
+/* Indexing by arrays, and its gradient. An index out of range is a failure. It follows copy.h. */
 
 enum { BAND = 8 }; /* values of `a` that are taken together, so that their rows stay in the cache */
 
@@ -14,7 +13,7 @@ INLINE int indexed(const word *arguments, int adds) {
     for (word r = 0; r < count; r++) {
       word start = 0;
       for (const word *axis = axes; axis < end; axis += 3) {
-        const word i = ((const word *)axis[0])[r];
+        const int64_t i = ((const int64_t *)axis[0])[r];
         if (i < -axis[1] || i >= axis[1]) return 1;
         start += (i < 0 ? i + axis[1] : i) * axis[2];
       }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -19,7 +18,7 @@ from ....autodiff.transforms.loop import Form
 from ...groups import grouped
 from ...schedule import Loop, Schedule, Step
 from ...values import Value, View
-from . import build, linalg, products, threads
+from . import build, indexing, linalg, products, threads
 from .loops import LoopWriter
 from .sources import Instruction, driver_source, library, text
 
@@ -69,10 +68,9 @@ class Kernels:
                 self.instructions[step] = Instruction((driver_source(), "check"), 1, arguments)
             elif step.kind == "product":
                 self.instructions[step] = self._product(step)
-            elif step.kind in ("gather", "scatter"):
-                self.instructions[step] = self._indexing(step)
-            elif step.kind == "along":
-                self.instructions[step] = self._along(step)
+            elif step.kind in ("gather", "scatter", "along"):
+                files, name, arguments = indexing.call(step, self.pointer)
+                self.instructions[step] = Instruction((library(*files), name), 1, arguments)
             elif step.kind == "loop":
                 body = self.bodies[step] = Kernels(step.body.schedule, step.body.form)
                 self.oversized |= body.oversized
@@ -98,22 +96,6 @@ class Kernels:
     def _product(self, value: Value) -> Instruction:
         is_fixed = self.repeats and value.inputs[1].base in self.schedule.resident
         return self.products.instruction(value, self.pointer, is_fixed)
-
-    def _indexing(self, value: Value) -> Instruction:
-        x, *indices = value.inputs
-        table, rows = (x, value.whole()) if value.kind == "gather" else (value.whole(), x)
-        arguments: list[Any] = [self.pointer(table), self.pointer(rows), value.dtype.itemsize]
-        arguments += [*rows.shape, table.strides[0], table.strides[-1], table.size, len(indices)]
-        for index, length, stride in zip(indices, table.shape[1:], table.strides[1:], strict=False):
-            arguments += [self.pointer(index), length, stride]
-        return Instruction((library("gathers.c"), value.kind), 1, arguments)
-
-    def _along(self, value: Any) -> Instruction:
-        [x], axis = value.inputs, value.args.get("axis", -1)
-        shape, axis = ((x.size,), 0) if axis is None else (x.shape, axis % len(x.shape))
-        sizes = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
-        arguments = [self.pointer(value.whole()), self.pointer(x), x.dtype.itemsize, *sizes]
-        return Instruction((library("along.c"), value.op.name), 1, arguments)
 
     def with_bodies(self) -> list[Kernels]:
         return [self, *(x for body in self.bodies.values() for x in body.with_bodies())]

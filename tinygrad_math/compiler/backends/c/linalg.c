@@ -3,7 +3,10 @@
    Each matrix is copied onto the stack as doubles, and worked on there. One that has no result, or
    is not finite, gives NaN throughout. It follows matrices.h. */
 
-enum { SIDE = 32, SWEEPS = 40 };
+#ifndef SIDE
+#define SIDE 32
+#endif
+enum { SWEEPS = 40 };
 typedef double row[SIDE];
 typedef row matrix[SIDE];
 typedef struct { const word *arguments; word index; int m, n, setting; view out; } task;

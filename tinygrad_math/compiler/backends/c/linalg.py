@@ -12,39 +12,52 @@ from ...memory import aligned
 from ...values import FLOATS, Value, View
 from .sources import Instruction, library
 
+SIDE = 32
+"""Up to this, the matrices of linalg.c fit the stack."""
+
 LARGEST_SIDE: dict[Op | None, int] = {
-    matrices.solve: 32,
-    matrices.solve_triangular: 32,
-    matrices.cholesky: 32,
-    matrices.det: 32,
-    matrices.cofactors: 32,
-    matrices.slogdet: 32,
-    matrices.qr: 32,
-    matrices.expm: 32,
+    matrices.solve: SIDE,
+    matrices.solve_triangular: SIDE,
+    matrices.cholesky: SIDE,
+    matrices.det: SIDE,
+    matrices.cofactors: SIDE,
+    matrices.slogdet: SIDE,
+    matrices.qr: SIDE,
+    matrices.expm: SIDE,
     matrices.eigh: 16,
     matrices.svd: 16,
 }
-"""32 is the C's SIDE, which fits the stack. Beyond 16, LAPACK overtakes Jacobi's rotations."""
+"""Beyond 16, LAPACK overtakes Jacobi's rotations."""
 
 
 LARGEST_TRIANGLE = 1024
 """Of `solve_triangular` and `cholesky`, which triangular.c takes up to this size."""
 
 
-def instruction(value: Value, pointer: Callable[[View], Any], threads: int) -> Instruction | None:
-    """The kernel that has the name of the value's op, if there is one for such operands."""
+def side(value: Value) -> int:
+    """The longer side of the matrices, or 0 if no kernel takes such operands at any size."""
     if value.op not in LARGEST_SIDE or not value.size or value.dtype not in FLOATS:
-        return None
+        return 0
     if value.op is matrices.cofactors and len(value.inputs) > 1:  # det's higher derivatives
-        return None
+        return 0
     sides = value.inputs[0].shape[-2:]
-    if not (value.op and min(sides) and all(x.dtype == value.dtype for x in value.inputs)):
-        return None
-    # The size of an element, the op's one setting, the number of axes, and then each operand.
+    return max(sides) if min(sides) and all(x.dtype == value.dtype for x in value.inputs) else 0
+
+
+def words(value: Value, pointer: Callable[[View], Any]) -> list[Any]:
+    """The size of an element, the op's one setting, the number of axes, and then each operand."""
     arguments = [value.dtype.itemsize, int(any(value.args.values())), len(value.shape)]
     for view in (value.whole(), *value.inputs):
         arguments += [pointer(view), *view.shape, *view.strides]
-    if (n := max(sides)) <= LARGEST_SIDE[value.op]:
+    return arguments
+
+
+def instruction(value: Value, pointer: Callable[[View], Any], threads: int) -> Instruction | None:
+    """The kernel that has the name of the value's op, if there is one for such operands."""
+    if not (value.op and (n := side(value))):
+        return None
+    arguments = words(value, pointer)
+    if n <= LARGEST_SIDE[value.op]:
         source = library("matrices.h", "linalg.c")
         return Instruction((source, value.op.name), 1, arguments)
     if n > LARGEST_TRIANGLE or value.op not in (matrices.cholesky, matrices.solve_triangular):

@@ -40,7 +40,7 @@ class LoopWriter:
             kind, const = _stored_as(place[0]), "" if place in written else "const "
             lines.append(f"{const}{kind} *restrict p{i} = ({kind} *)arguments[{i}];")
         lines += self._group(parts) if self.is_group else self._alone(loop)
-        self.text = "\n".join(_indented(lines))
+        self.text = "\n".join(indented(lines))
 
     def _place(self, view: View) -> tuple[Value, int]:
         """A group has one pointer into each value, since it may both read and write it."""
@@ -93,7 +93,7 @@ def _work(loop: Loop) -> float:
     return math.prod(loop.shape) * (sum(map(cost, loop.members)) + arrays) / 25_000
 
 
-def _indented(lines: list[str]) -> list[str]:
+def indented(lines: list[str]) -> list[str]:
     depth, out = 1, []
     for line in lines:
         depth -= line == "}"

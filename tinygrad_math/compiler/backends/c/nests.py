@@ -33,6 +33,12 @@ def _axes(loop: Loop, views: list[View], rows: int) -> list[Axis]:
     return axes
 
 
+def _farthest(dtype: np.dtype[Any], lowest: bool) -> str:
+    if dtype.kind == "f":
+        return "-INFINITY" if lowest else "INFINITY"
+    return f"{np.iinfo(dtype).min + 1} - 1" if lowest else str(np.iinfo(dtype).max)
+
+
 class Nest:
     """The `for` statements that do one of the loop's `rows`, which by default is all of it.
 
@@ -131,7 +137,7 @@ class Nest:
         if home not in self.schedule.resident or value.dtype.kind != "f" or value.size == 1:
             return name
         f, smallest = ("f", "0x1p-126f") if value.dtype == np.float32 else ("", "0x1p-1022")
-        return f"__builtin_fabs{f}({name}) < {smallest} ? 0 : {name}"
+        return f"fabs{f}({name}) < {smallest} ? 0 : {name}"
 
     def _over(self, axes: Any, body: list[str], simd: str | None) -> list[str]:
         """The body in loops over the axes. Unless `simd` is None, the innermost is vectorised."""
@@ -147,13 +153,15 @@ class Nest:
         assert value.op is not None
         name, axes = value.op.name, range(len(self.axes))
         out, x = self._element(self.loop.stores[value]), self._operand(value.inputs[0], value.dtype)
-        start = {"sum": "0", "max": "-__builtin_inf()", "min": "__builtin_inf()"}[name]
+        start = "0" if name == "sum" else _farthest(value.dtype, lowest=name == "max")
         beats = ">" if name == "max" else "<"
 
         def combined(a: str, b: str) -> str:
             if name == "sum":
                 return f"{a} + {b}"
-            return f"({a} {beats} {b}) | ({a} != {a}) ? {a} : {b}"
+            if value.dtype.kind != "f":
+                return f"{a} {beats} {b} ? {a} : {b}"
+            return f"(({a} {beats} {b}) | ({a} != {a})) ? {a} : {b}"
 
         kept = [i for i in axes if not self.reduced[i]]
         outer, inner = (axes[: kept[-1] + 1], axes[kept[-1] + 1 :]) if kept else (axes[:0], axes)
@@ -162,8 +170,9 @@ class Nest:
             return clear + self._over(axes, [*body, f"{out} = {combined(out, x)};"], "")
         terms = math.prod(self.axes[i].length for i in inner)
         wide = name == "sum" and value.dtype.kind == "f" and terms > LONG_SUM
+        wide &= "narrow" not in value.args
         lines = [f"{'double' if wide else C_TYPES[value.dtype]} r = {start};"]
-        if self.axes[-1].length < SHORT_ROW:
+        if self.axes[-1].length < SHORT_ROW or (name != "sum" and value.dtype.kind != "f"):
             lines += self._over(inner, [*body, f"r = {combined('r', x)};"], None)
         elif name == "sum":
             lines += self._over(inner, [*body, f"r += {x};"], " reduction(+:r)")
@@ -171,7 +180,7 @@ class Nest:
             body = [*body, f"r = {x} {beats} r ? {x} : r;", f"nan |= {x} != {x};"]
             lines += ["int nan = 0;"]
             lines += self._over(inner, body, f" reduction({name}:r) reduction(|:nan)")
-            lines += ['if (nan) r = __builtin_nan("");']
+            lines += ["if (nan) r = NAN;"]
         if len(kept) < len(outer):
             return clear + self._over(outer, [*lines, f"{out} = {combined(out, 'r')};"], None)
         return self._over(outer, [*lines, f"{out} = r;"], None)

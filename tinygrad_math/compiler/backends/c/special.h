@@ -1,8 +1,7 @@
 /* The special functions that <math.h> lacks. */
-#define SPECIAL static __attribute__((unused)) double
 
 /* psi(x) = psi(1 - x) - pi / tan(pi x) = psi(x + 1) - 1 / x lead to where its series holds. */
-SPECIAL special_digamma(double x) {
+static double special_digamma(double x) {
   const double pi = 3.14159265358979323846;
   double sum = 0;
   if (x < 0) {
@@ -16,7 +15,7 @@ SPECIAL special_digamma(double x) {
 }
 
 /* For a large a, Stirling's series gives ln gamma(a) - ln gamma(a + b) without cancelling. */
-SPECIAL special_betaln(double a, double b) {
+static double special_betaln(double a, double b) {
   if (a < b) return special_betaln(b, a);
   const double s = a + b;
   if (a <= 0 && a == rint(a)) return INFINITY;
@@ -28,7 +27,7 @@ SPECIAL special_betaln(double a, double b) {
 }
 
 /* The nth derivative of exp(x^2) erfc(x), by the recurrence of ops/transcendental.py. */
-SPECIAL special_erfcx(double x, int n) {
+static double special_erfcx(double x, int n) {
   const double slope = 1.12837916709551257390; /* 2 / sqrt(pi) */
   if (x < 3) {
     double y = exp(x * x) * erfc(x), before = 0;
