@@ -128,6 +128,8 @@ def test_loops_branches_matrices_and_their_derivatives(built, compiler):
         p = a @ a.T + np.eye(9)
         found = [tm.linalg.solve(p, xs.T), tm.linalg.eigvalsh(p), tm.linalg.cholesky(p)]
         found += [xs.argmax(0), xs.argsort(), xs.cumsum(1), xs.argmin(1).max(), xs > 0]
+        ids = xs.argmax(1) + 2**60
+        found += [(xs > 0).cumsum(1), ids.argsort(), ids.argmin(), xs.at[xs.argmax(0)].set(a)]
         found += [tm.special.digamma(xs), tm.special.erfcx(xs)]
         return [root, *found, *tm.grad(path, (0, 1))(a, xs), tm.hessian(path)(a, xs[:2])[0]]
 

@@ -242,11 +242,11 @@ class Lowering:
         axis = args.get("axis", -1)
         length = x.size if axis is None or not x.shape else x.shape[axis]
         is_cheap = self.standalone or (length <= 256 and (self.is_body or x.size <= 4096))
-        if is_cheap and x.dtype == bool and node.op is not reductions.running_total:
-            x = self.copied(x, FLOATS[0])
-        if not (is_cheap and x.dtype in FLOATS and x.shape):
+        read_as = x.dtype if x.dtype in FLOATS else np.dtype(np.int64)
+        if not (is_cheap and x.dtype in C_TYPES and node.dtype in (read_as, np.int64)):
             return None
-        return self.share(Value("along", node.shape, node.dtype, node.op, (self.dense(x),), args))
+        x = self.dense(self.reshaped(x, x.shape or (1,)), read_as)
+        return self.share(Value("along", node.shape, node.dtype, node.op, (x,), args))
 
     def lower_loop(self, node: Node, *inputs: View, body: Program, form: Form) -> View | None:
         """A gradient runs a loop again to keep its carries. Here the two become one."""
