@@ -1,5 +1,7 @@
 """Memory that is free again serves values of other sizes."""
 
+import tracemalloc
+
 import numpy as np
 
 import tinygrad_math as tm
@@ -15,3 +17,14 @@ def test_a_chain_of_shrinking_values_needs_room_for_its_first_few():
 
     x = np.ones(4096)
     assert lay_out(schedule(tm.record(chain, x), ()), {})[1] <= 3 * x.nbytes
+
+
+def test_recordings_keep_none_of_the_memory_in_which_long_loops_ran():
+    xs = np.ones((8000, 500), "f")
+    step = tm.jit(lambda xs: tm.scan(lambda h, x: (h + x, h), xs[0], xs)[1][-1, 0], "c")
+    tracemalloc.start()
+    try:
+        assert [step(xs).item() for _ in range(2)] == [8000, 8000]
+        assert tracemalloc.get_traced_memory()[0] < 2.5 * xs.nbytes
+    finally:
+        tracemalloc.stop()

@@ -18,6 +18,9 @@ from .backends.c.kernels import Kernels
 from .plan import Plan, try_users_expressions
 from .schedule import schedule
 
+_KEPT = 1 << 20
+"""The most bytes in a plan that is kept for the same loop's next run."""
+
 
 class LongLoops:
     """Computes what the loop op's forward would, or returns None if there is no compiler."""
@@ -34,6 +37,8 @@ class LongLoops:
             except build.BuildError:
                 return None
         program, plan = self.plans[body]
+        if plan.size > _KEPT:
+            del self.plans[body]
         for node, array in zip(program.arguments, inputs, strict=True):
             plan.memory[plan.schedule.sources[node]][...] = array
         plan.run()
