@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 
 import tinygrad_math as tm
-from tinygrad_math.compiler.memory import lay_out
+from tinygrad_math.compiler.memory import in_lines, lay_out
 from tinygrad_math.compiler.schedule import schedule
 
 
@@ -16,7 +16,7 @@ def test_a_chain_of_shrinking_values_needs_room_for_its_first_few():
         return x
 
     x = np.ones(4096)
-    assert lay_out(schedule(tm.record(chain, x), ()), {})[1] <= 3 * x.nbytes
+    assert lay_out(schedule(tm.record(chain, x), ()), in_lines)[1] <= 3 * x.nbytes
 
 
 def test_recordings_keep_none_of_the_memory_in_which_long_loops_ran():
