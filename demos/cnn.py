@@ -18,6 +18,12 @@ from tinygrad_math.nn import functional as F
 BATCH = 50
 
 
+def split():
+    images, labels = mnist_data()
+    images = (images / 255).astype("float32").reshape(-1, 1, 28, 28)
+    return train_test_split(images, labels, test_size=0.2, stratify=labels, random_state=0)
+
+
 def network():
     return nn.Sequential(
         *(nn.Conv2d(1, 16, 5), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2)),
@@ -66,11 +72,7 @@ def picture_of(model, image, mistakes):
 
 
 def main(quick=False, out=Path("out")):
-    images, labels = mnist_data()
-    images = (images / 255).astype("float32").reshape(-1, 1, 28, 28)
-    x, x_test, y, y_test = train_test_split(
-        images, labels, test_size=0.2, stratify=labels, random_state=0
-    )
+    x, x_test, y, y_test = split()
     accuracies = []
     for seed in range(1 if quick else 3):
         model = train(seed, x, y, epochs=1 if quick else 10)

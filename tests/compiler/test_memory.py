@@ -20,11 +20,11 @@ def test_a_chain_of_shrinking_values_needs_room_for_its_first_few():
 
 
 def test_recordings_keep_none_of_the_memory_in_which_long_loops_ran():
-    xs = np.ones((8000, 500), "f")
+    xs = np.ones((20_000, 200), "f")
     step = tm.jit(lambda xs: tm.scan(lambda h, x: (h + x, h), xs[0], xs)[1][-1, 0], "c")
     tracemalloc.start()
     try:
-        assert [step(xs).item() for _ in range(2)] == [8000, 8000]
-        assert tracemalloc.get_traced_memory()[0] < 2.5 * xs.nbytes
+        assert [step(xs).item() for _ in range(2)] == [20_000] * 2
+        assert tracemalloc.get_traced_memory()[0] < 2 * xs.nbytes
     finally:
         tracemalloc.stop()

@@ -37,12 +37,13 @@ class LongLoops:
             except build.BuildError:
                 return None
         program, plan = self.plans[body]
-        if plan.size > _KEPT:
-            del self.plans[body]
         for node, array in zip(program.arguments, inputs, strict=True):
             plan.memory[plan.schedule.sources[node]][...] = array
         plan.run()
-        return [plan.memory[plan.schedule.outputs[x]].reshape(x.shape) for x in program.result]
+        outputs = [plan.memory[plan.schedule.outputs[x]].reshape(x.shape) for x in program.result]
+        if plan.size > _KEPT:
+            self.plans.pop(body)[1].release()
+        return outputs
 
 
 def _alone(body: Program, form: Form, inputs: Sequence[Any]) -> Program:

@@ -62,7 +62,13 @@ class Lowering:
             return self.constant(node.value)
         if op is None:
             return self.append(Value("source", shape, dtype))
-        if self.standalone and op.built_in and op.pure and inputs and not any(x.size for x in inputs):
+        if (
+            self.standalone
+            and op.built_in
+            and op.pure
+            and inputs
+            and not any(x.size for x in inputs)
+        ):
             empty = [np.empty(x.shape, x.dtype) for x in inputs]
             return self.constant(np.asarray(evaluate(op, empty, node.args)))
         if self.standalone and op is shapes.concatenated and node.size:

@@ -93,6 +93,12 @@ class Plan:
                 if self.schedule.home(view.base) is value:
                     plan._use(inner, view.on(array))
 
+    def release(self) -> None:
+        """Give up its memory now. Its parts refer to each other, so it would wait for gc."""
+        for plan in self.bodies.values():
+            plan.release()
+        vars(self).clear()
+
     def state(self, value: Value) -> Array:
         """The array that holds a resident value between runs."""
         return self.copied[value][0] if value in self.copied else self.memory[value]

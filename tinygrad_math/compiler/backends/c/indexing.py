@@ -18,7 +18,11 @@ def call(value: Value, pointer: Callable[[View], Any]) -> tuple[list[str], str, 
         shape, axis = ((x.size,), 0) if axis is None else (x.shape, axis % len(x.shape))
         sizes = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
         pointers = [pointer(value.whole()), pointer(x)]
-        return ["along.c"], value.op.name, [*pointers, x.dtype.itemsize * (x.dtype.kind == "f"), *sizes]
+        return (
+            ["along.c"],
+            value.op.name,
+            [*pointers, x.dtype.itemsize * (x.dtype.kind == "f"), *sizes],
+        )
     table, rows = (x, value.whole()) if value.kind == "gather" else (value.whole(), x)
     arguments: list[Any] = [pointer(table), pointer(rows), value.dtype.itemsize, *rows.shape]
     arguments += [table.strides[0], table.strides[-1], table.size, len(indices)]
