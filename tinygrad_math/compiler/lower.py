@@ -71,9 +71,8 @@ class Lowering:
         ):
             empty = [np.empty(x.shape, x.dtype) for x in inputs]
             return self.constant(np.asarray(evaluate(op, empty, node.args)))
-        if self.standalone and op is shapes.concatenated and node.size:
-            inputs = [x for x in inputs if x.size]
-        if node.size and all(x.size for x in inputs):
+        skips_empty_parts = self.standalone and op in (shapes.concatenated, indexing.scatter)
+        if node.size and (skips_empty_parts or all(x.size for x in inputs)):
             if (
                 op in _RULES
                 and has_lowering(node)

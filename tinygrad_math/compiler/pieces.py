@@ -28,13 +28,17 @@ def assembled(
     order: Shape | None = None,
 ) -> View:
     """Zeros with each part at its key. By default its axes lie in memory as the largest part's."""
+    parts, keys = (
+        [x for x in parts if x.size],
+        [k for k, x in zip(keys, parts, strict=True) if x.size],
+    )
     covered, adds = np.zeros(shape, bool), False
     for key in keys:
         adds |= bool(covered[key].any())
         covered[key] = True
     if order is None:
-        largest = max(parts, key=lambda x: x.size)
-        order = memory_order(len(shape), [largest] * (len(largest.shape) == len(shape)))
+        largest = sorted(parts, key=lambda x: -x.size)[:1]
+        order = memory_order(len(shape), [x for x in largest if len(x.shape) == len(shape)])
     if adds or not covered.all():
         parts, keys = [lowering.constant(np.zeros((), dtype)), *parts], [(), *keys]
     args: dict[str, Any] = {"keys": tuple(keys), "axes": inverse(order), "adds": bool(adds)}
@@ -56,7 +60,10 @@ def scatter(lowering: Lowering, node: Node, *inputs: View, keys: Any, shape: Sha
     for part, key in zip(inputs, keys, strict=False):
         if part.dtype not in C_TYPES:
             return None
-        if indices := [next(arrays) for x in key if x == indexing.ARRAY]:
+        indices = [next(arrays) for x in key if x == indexing.ARRAY]
+        if not part.size:
+            continue
+        if indices:
             if not (piece := gathers.scatter(lowering, part, key, indices, shape)):
                 return None
             part, key = piece
