@@ -348,6 +348,15 @@ def jit(step: Callable[..., Any] | None = None, backend: str = "auto", check: bo
     `backend` is "c", "numpy", "auto", which builds C once that would repay itself, or "eager",
     which compiles nothing. With `check`, every call is recorded, and a warning names the line at
     which one differs from the last.
+
+    The function gets each array, frame or list of numbers as a tensor. Where the original would do
+    something else, as in `a + a` on a list, `frame.mean()` or `array -= 1`, it does that, eagerly.
+    Results, and tensors that it stores, have no graph. It runs inline inside a transform, another
+    `jit` or `detect_anomaly`, and nothing is recorded at a debugger's prompt.
+
+    A replay that raises, on an index out of range say, has changed no tensor, and a function with
+    an `except` then runs eagerly. Calls 1,024, 16,384 and then every 131,072nd are recorded again
+    and compared, to catch state that no guard sees.
     """
     if backend not in BACKENDS:
         raise ValueError(f"backend must be 'eager', 'auto', 'c' or 'numpy', not {backend!r}.")

@@ -66,6 +66,9 @@ def scaled_dot_product_attention(
 
     A boolean mask is True where a query sees a key. `scale` is by default 1 / √E. With
     `enable_gqa`, each head of key and value, along axis −3, serves a group of the query's heads.
+
+    An integer mask is refused. With `is_causal` and a mask, both apply. A query that sees no key
+    gets weights of 0, with finite derivatives of every order.
     """
     q, k, v = as_float(query), as_float(key), as_float(value)
     given = f"{q.shape}, {k.shape} and {v.shape}"

@@ -67,6 +67,10 @@ def cross_entropy(
     `weight` has a w for each class, and samples with the label `ignore_index` count for nothing.
     `label_smoothing` is the share of y that is spread evenly over all classes. Those lie along
     `axis`, by default the last.
+
+    A logit may be masked with −∞, and an ignored sample may have any scores. If all are ignored,
+    the mean is NaN and the gradient 0. As in PyTorch, a weighted mean divides by the sum of the
+    weights for labels, and by the number of losses for probabilities.
     """
     check_reduction(reduction)
     t = class_targets("cross_entropy", prediction, target, weight, ignore_index, axis)
@@ -110,7 +114,10 @@ def log_probability_loss(
     reduction: str = "mean",
     axis: int | None = None,
 ) -> Tensor:
-    """−Σ w y ln a, on probabilities a. One that has underflowed counts as the least normal one."""
+    """−Σ w y ln a, on probabilities a. One that has underflowed counts as the least normal one.
+
+    0 · ln 0 is 0. The other arguments are those of `cross_entropy`.
+    """
     name = "log_probability_loss"
     check_reduction(reduction)
     t = class_targets(name, prediction, target, weight, ignore_index, axis)

@@ -1,4 +1,8 @@
-"""Convolutions, as functions and as layers."""
+"""Convolutions, as functions and as layers.
+
+One op, `windows`, lists the elements under each position of a kernel, and a convolution is their
+matrix product with the kernels. Its gradient, `overlap_add`, adds them back where they came from.
+"""
 
 from __future__ import annotations
 
@@ -216,19 +220,28 @@ class _Conv(_Kernels):
 
 
 class Conv1d(_Conv):
-    """Learned kernels slid along (N, C, L). `weight` has the shape (out, in / groups, k)."""
+    """Learned kernels slid along (N, C, L). `weight` has the shape (out, in / groups, k).
+
+    `padding` may also be "same" or "valid". One sample may come without N.
+    """
 
     _rank = 1
 
 
 class Conv2d(_Conv):
-    """Learned kernels slid over (N, C, H, W). `weight` has the shape (out, in / groups, h, w)."""
+    """Learned kernels slid over (N, C, H, W). `weight` has the shape (out, in / groups, h, w).
+
+    `padding` may also be "same" or "valid". One sample may come without N.
+    """
 
     _rank = 2
 
 
 class ConvTranspose2d(_Kernels):
-    """The transpose of `Conv2d`, which enlarges. `weight` is (in, out / groups, h, w)."""
+    """The transpose of `Conv2d`, which enlarges. `weight` is (in, out / groups, h, w).
+
+    A call may give `output_size=`, to pick among the sizes that the stride allows.
+    """
 
     _modes = ("zeros",)
     output_padding: Shape

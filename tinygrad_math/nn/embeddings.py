@@ -18,6 +18,9 @@ class Embedding(Layer):
 
     The row `padding_idx` starts at 0 and gets no gradient. `max_norm` and `scale_grad_by_freq` are
     refused, and the gradient is dense whatever `sparse` is.
+
+    Indices are integers or whole floats. One that is negative, too large or fractional raises an
+    error that names it, and an exported file fails on it too.
     """
 
     num_embeddings: int

@@ -101,7 +101,10 @@ def dropout2d(
 
 
 class Dropout2d(Layer):
-    """In training, `Dropout` of whole channels: the first two axes choose what becomes 0."""
+    """In training, `Dropout` of whole channels: the first two axes choose what becomes 0.
+
+    Three axes are read as (N, C, L).
+    """
 
     p: float
 

@@ -2,6 +2,11 @@
 
 A tuple holds positional arguments and a dict keyword arguments, unless `forward` takes only one
 argument, which then gets it whole. Anything else is one array, as is a tuple of numbers or rows.
+
+Tuples and dicts may be nested, as in `(x, (h0, c0))`. None, a string or a single number is passed
+as it is. Arrays of one shape and dtype could be rows or inputs. The length of `y` decides, where
+there is one, and otherwise they are inputs if `forward` requires that many. A tuple of outputs of
+one shape comes back from `predict` stacked, which unpacks the same.
 """
 
 from __future__ import annotations

@@ -1,6 +1,9 @@
 """Losses that compare each element of a prediction with the same element of a target.
 
 The most used are one node of the graph each, whose formulas take arrays and tensors alike.
+
+As in PyTorch, a weighted mean divides by the sum of the weights in `mse_loss` and `l1_loss`, and by
+the number of losses in the others.
 """
 
 from __future__ import annotations

@@ -31,6 +31,9 @@ def accuracy(
     shape are labels themselves. A single score means "yes" from `threshold` up. That is 0 for
     targets of ±1 and 0.5 for scores within [0, 1]; for other scores it must be given, unless 0 and
     0.5 agree. Samples whose target is `ignore_index` are left out.
+
+    With `threshold` and a target of the scores' shape, each column is a yes or no of its own.
+    Inside `fit`, the loss settles how a single score is read.
     """
     check_order("accuracy", prediction, target)
     check_ignore_index("accuracy", ignore_index)

@@ -59,6 +59,10 @@ class Module(ModuleMethods):
     Attributes are searched through plain lists, tuples and dicts. Any other leaf tensor found
     there, such as a running mean, is state too: saved and cast, but not trained. A tensor that
     `forward` leaves in an attribute that held nothing, such as its last activations, is not.
+
+    Create a running statistic as a tensor in `__init__`. If it starts as an array or a number, it
+    is saved only once `forward` has replaced it with a tensor, and loading a state that lacks it
+    puts back its first value.
     """
 
     _columns: Columns = ()
@@ -216,6 +220,15 @@ class Module(ModuleMethods):
 
         `x` may be a tuple or dict of inputs, and several outputs come back nested as they were.
         Other threads go on seeing the model in its own mode.
+
+        The graph starts where `forward` makes a tensor require a gradient. If it calls `backward`,
+        or differentiates with respect to an older tensor such as a parameter, it is run again with
+        a graph throughout. Its assignments to modules' attributes and to `.data` are undone first,
+        but a `print` or a `log.append` before that point happens twice. No `.grad` changes.
+
+        An override of `train` is called with False, and afterwards with the model's own mode. If
+        `forward` hands a part to a worker thread, call `eval()` first: a RuntimeWarning tells of a
+        part that is still training there.
         """
         return prediction(self, x)
 

@@ -23,6 +23,9 @@ class MultiheadAttention(Layer):
 
     Inputs have the shape (length, batch, features), or with `batch_first` (batch, length,
     features), or for one sample (length, features).
+
+    A call returns the output and the weights. With `is_causal=True` it needs no `attn_mask`, and
+    refuses any but the causal one.
     """
 
     embed_dim: int

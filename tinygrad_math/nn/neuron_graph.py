@@ -81,6 +81,9 @@ class NeuronGraph(Module):
     """Named inputs, and neurons that read any inputs or earlier neurons. It computes in float64.
 
     Its output has a column for each neuron that feeds no other, in the order they were added.
+
+    `inputs` has the inputs' names, and `neurons[name]` has a neuron's `weights`, `bias`,
+    `activation` and `transfer`.
     """
 
     def __init__(self, inputs: Iterable[str]) -> None:
@@ -115,6 +118,8 @@ class NeuronGraph(Module):
 
         `transfer(x, w, b)` is given the sources' states along the last axis of x and the weights
         as a vector w, and returns z for each sample.
+
+        `bias=None` leaves the bias out. Edges that are given one 0-d `nn.Parameter` share it.
         """
         self._check_new(name)
         if not isinstance(weights, Mapping) or not weights:
@@ -181,6 +186,9 @@ class NeuronGraph(Module):
         """A copy of a stack of Linear layers and activations, neuron by neuron.
 
         Inputs are named x0, x1, ...; hidden layer 1 is h1_0, h1_1, ...; outputs are y0, y1, ...
+
+        It has the same outputs and gradients. A final softmax spans a layer, so convert
+        `model[:-1]`.
         """
         stages = _stages(copy.deepcopy(model))
         sources = [f"x{i}" for i in range(stages[0][0].weight.shape[1])]

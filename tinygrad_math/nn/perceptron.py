@@ -20,6 +20,10 @@ class Perceptron:
     From w = 0, `fit` cycles through the samples in order and sets w ← w + η(d − y)x, until a pass
     makes no mistake or `max_epochs` have run. The rate η is `lr`, or `lr(n)` for the n-th sample
     shown, from 0.
+
+    After `fit`, it has `weights`, the number of `updates`, and whether it `converged`. `classes`
+    has the two labels in sorted order, for d = −1 and d = +1. `history["mistakes"]` and
+    `history["weights"]` have an entry for each epoch.
     """
 
     weights: Array

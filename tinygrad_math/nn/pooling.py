@@ -1,4 +1,8 @@
-"""Pooling: the largest element or the mean of each window, as functions and as layers."""
+"""Pooling: the largest element or the mean of each window, as functions and as layers.
+
+One sample may come without N. A NaN in a window is its maximum. Padding counts in a mean, unless
+`count_include_pad=False`. Adaptive bins overlap where they do not divide the length evenly.
+"""
 
 from __future__ import annotations
 

@@ -214,7 +214,11 @@ class _Stack(_Recurrent):
 
 
 class RNN(_Stack):
-    """h ← tanh(Wᵢₕ x + bᵢₕ + Wₕₕ h + bₕₕ) at each step, or with ReLU: `output, h = rnn(x)`."""
+    """h ← tanh(Wᵢₕ x + bᵢₕ + Wₕₕ h + bₕₕ) at each step, or with ReLU: `output, h = rnn(x)`.
+
+    Each tensor of a state is (layers · directions, batch, units), here and in `GRU` and `LSTM`. For
+    one sequence, leave out the batch axis. `dropout` acts between layers.
+    """
 
     def __init__(
         self,

@@ -28,6 +28,11 @@ def functional_call(
     The names are any of those of `state_dict`. One name stands for all places of a tied weight.
     `args` is a tuple, or the only argument. The model does not change, so a running statistic
     learns only if it is given.
+
+    `forward` runs on a copy of the modules and their containers, so other threads may go on using
+    the model, and what it stores there is dropped. A given statistic is updated in the given
+    tensor, where PyTorch also updates the model's own. `forward` must reach a replaced tensor from
+    `self`: an op on one that it reaches through a closure or a global raises.
     """
     if not isinstance(model, Module) or not isinstance(params, Mapping):
         raise TypeError(

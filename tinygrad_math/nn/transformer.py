@@ -110,6 +110,8 @@ class TransformerEncoderLayer(_Layer):
     """Self-attention and then a feed-forward network.
 
     Each such f gives norm(x + f(x)), or with `norm_first` x + f(norm(x)).
+
+    `activation` is a name, a function or a module.
     """
 
     _attentions = ("self_attn",)

@@ -18,7 +18,11 @@ _STATIONARY = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Descent:
-    """A run of `gradient_descent`."""
+    """A run of `gradient_descent`.
+
+    `path` has every point, w0 first, `values` has f at each, and `rates` has each step's rate.
+    `converged` says whether ‖∇f‖ ended within `tol`, or within 1e-6 if none was given.
+    """
 
     path: Array
     """Every point visited, w0 first."""

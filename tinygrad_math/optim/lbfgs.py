@@ -56,6 +56,16 @@ class LBFGS(Optimizer):
 
     The search for t starts at `lr`. With `line_search_fn=None`, t is `lr` unless the loss there is
     not finite. `max_eval` is 1.25 `max_iter` by default.
+
+    A step starts no move after `max_eval` calls of the closure. It also ends once no element of the
+    gradient exceeds `tolerance_grad`, or the loss or the weights change by less than
+    `tolerance_change`. Each remembered move takes 16 bytes a weight. It takes only one group.
+
+    Its moves are PyTorch's, with these differences. The line search is on by default,
+    `history_size` comes fourth, and `max_eval` never cuts a search short. A move that meets a NaN
+    or infinite loss or gradient is shortened; if no length helps, the weights stay, with a
+    RuntimeWarning. Starting at such a point raises. It keeps learning the curvature however small
+    the loss is, and forgets it after a failed search.
     """
 
     _SETTINGS = (

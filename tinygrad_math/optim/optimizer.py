@@ -60,6 +60,14 @@ class Optimizer(Stateful):
 
     Each gives `_update`, a formula. It is given arrays in an eager step, and tensors
     while `jit` records one. For that reason all that changes from step to step is held in tensors.
+
+    In place of `params`, pass groups: `[{"params": body.parameters(), "lr": 1e-4}, ...]`. A group
+    may set any of the method's arguments, and takes the rest from the constructor. A parameter
+    belongs to one group. With several groups, each setting reads as a tuple, as `lr` does.
+
+    For float16 parameters, the state and the arithmetic are in float32, and each new weight is
+    rounded once. A step of less than half the weight's last digit, about 1 part in 2,000 to 4,000,
+    leaves it where it was.
     """
 
     _SETTINGS: ClassVar[tuple[str, ...]] = ()

@@ -30,6 +30,13 @@ def save(model: Module, path: str | os.PathLike[str], optimizer: Optimizer | Non
     """Write the weights and the architecture to one safetensors file, atomically.
 
     With `optimizer`, the file also holds its state and the library's random stream.
+
+    It writes a temporary file, which then takes the path's place. If the process is killed, that
+    file, `.tinygrad_math-….part`, stays until the next save or ONNX export into its folder. An
+    empty one, and on Windows any, is first given an hour.
+
+    Weights are moved a piece at a time, but an optimizer's state is held twice while it is saved or
+    restored.
     """
     if not isinstance(model, Module):
         raise TypeError(f"save takes an nn.Module and then a path, not {model!r:.60}.")
@@ -74,6 +81,16 @@ def load(
     left out, with a warning. With `optimizer`, which is that of `into`, its state and the random
     stream are restored too. Nothing in the file is run. If the file is unsound or does not fit,
     nothing changes.
+
+    A rebuilt model has its dtypes, modes, and shared and frozen parameters. A filled one keeps its
+    own dtype, and must agree with the file in each part's type and settings, unless `rename` is
+    given or `strict` is False. An MLP counts as a Sequential. A shared parameter needs only one of
+    its names. An optimizer with groups needs the same parameters in each.
+
+    One error lists the missing, unexpected and misshapen keys. A misshapen key is an error even if
+    not `strict`, and so is a file of which no key fits. 8-bit floats are refused, and a missing
+    shard raises FileNotFoundError. An optimizer or compiled function that has run keeps the old
+    arrays in memory until its next step.
     """
     if into is not None and not isinstance(into, Module):
         raise TypeError(f"load takes a path and then into=, an nn.Module, not {into!r:.60}.")

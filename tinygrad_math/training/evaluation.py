@@ -1,4 +1,10 @@
-"""The figures that `fit` measures at the end of an epoch."""
+"""The figures that `fit` measures at the end of an epoch.
+
+A large set is evaluated in parts: 4,096 rows, or fewer if an activation would pass 16 MiB, down to
+one batch. The losses and metrics of `F` are added up as the parts go by. A user's metric needs the
+outputs for the whole set, so those are kept. On batches of several lengths, it must be a mean over
+samples, or it is refused.
+"""
 
 from __future__ import annotations
 

@@ -10,6 +10,13 @@ class History(dict[str, list[float]]):
 
     "loss" is the mean over the epoch's batches, as the weights moved. The others are measured at
     the epoch's end, in evaluation mode.
+
+    Those means are weighted by the batches' sizes, and leave out a batch in which no label counts.
+    If the loss grows with the batch, as a sum does, "val_loss" is scaled to the size of the
+    training batches. Each metric is measured on a whole set.
+
+    `stopped` is None, "early" (by `patience` or `callback`), "diverged" or "interrupted". With
+    `patience`, `best_epoch` is the index of the epoch whose weights the model was left with.
     """
 
     stopped: Literal["early", "diverged", "interrupted"] | None = None

@@ -74,6 +74,16 @@ def fit(
 
     With `comm`, an mpi4py communicator, every rank passes the same arguments and computes a share
     of each batch. All start from rank 0's weights, and end with the same ones.
+
+    `metrics` are functions (prediction, target), names in `F`, or a dict of functions by name. A
+    loss or metric whose first parameter is named `y_true`, as in scikit-learn, gets the target
+    first. A single column of targets may be (n,) or (n, 1), and is passed in the predictions'
+    shape. A function that broadcasts the one against the other is refused.
+
+    The model trains in training mode, then gets its own mode back, and is left with no `.grad`. The
+    last batch may be shorter. If the model has batch normalisation, a last batch of one joins the
+    one before. Threads may fit different models at once, but they share the random stream, so their
+    shuffling and dropout then differ from run to run.
     """
     team = team_of(comm)
     with team.ending_together():

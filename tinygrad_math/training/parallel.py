@@ -1,4 +1,10 @@
-"""Who trains: one process, or MPI ranks that each take a share of every batch."""
+"""Who trains: one process, or MPI ranks that each take a share of every batch.
+
+Weights, optimizer state and the order of samples come from rank 0, which also reads the user's own
+batches and sends them on. A checksum of the data is compared at the start. A step has one
+Allreduce, and the rest of it stays compiled. Every rank calls the callback, and rank 0's answer
+counts. Only rank 0 shows progress or warns. An exception or Ctrl-C inside `fit` ends every rank.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Weights as they are published: a file, shards with an index, or a folder that holds either."""
+"""Weights as they are published: a file, shards with an index, or a folder that holds either.
+
+In a folder, the order of preference is `model.safetensors`, its index, the only index, and the only
+`*.safetensors` file. Links are followed. Each shard must lie within its index's folder, and hold
+just the keys listed for it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""The compiled training step, and one pass of it over the data."""
+"""The compiled training step, and one pass of it over the data.
+
+A step is recorded twice, or once if the model, the loss and the optimizer run only the library's
+code. A short last batch runs eagerly in a fit of under 100 epochs. Batches are gathered about a
+megabyte at a time, and C runs through them with no Python in between, unless the step has a part
+that is not in C or stores to an attribute. It returns every few milliseconds, or after each longer
+step, so that Ctrl-C is not kept waiting.
+"""
 
 from __future__ import annotations
 

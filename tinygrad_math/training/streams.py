@@ -1,4 +1,10 @@
-"""Batches that the user makes: a list, a loader, a generator, or a function that returns one."""
+"""Batches that the user makes: a list, a loader, a generator, or a function that returns one.
+
+Each batch is checked as it arrives, and a list before training starts. An epoch with no batch is
+refused, and so is an iterator that would have to be read twice, for a second epoch or for metrics.
+The mean weight of the data is that of the last pass. During the first, unless the source is a list,
+it is that of the samples so far.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,11 @@
 
 A loss returns one number, so each sample's part in it has to be found. Unweighted, those parts
 must give that number back. Each call checks that they do, so that no wrong guess is ever weighted.
+
+With weights wᵢ, a mean is Σ wᵢ lᵢ / Σ wᵢ and a sum is Σ wᵢ lᵢ. Class weights and `ignore_index`
+enter both sums, and `rmse_loss` takes its root last. The lᵢ of a user's function are found by
+calling it on each sample under `vmap`. A function with a parameter `sample_weight` is given the
+weights instead, in the shape (n,).
 """
 
 from __future__ import annotations
