@@ -49,6 +49,7 @@ class Sequential(Container):
     """Layers applied in turn. They are its attributes "0", "1" and so on.
 
     A layer is a module, a function, or the name of an activation.
+    The layers can be indexed, sliced and assigned, as in a list.
     """
 
     def __init__(self, *layers: ActivationLike) -> None:
