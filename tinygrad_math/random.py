@@ -71,7 +71,10 @@ def uniform(low: TensorLike = 0.0, high: TensorLike = 1.0, size: Size = None) ->
 def integers(
     low: TensorLike, high: TensorLike | None = None, size: Size = None, *, endpoint: bool = False
 ) -> Tensor:
-    """Even int64 draws from [low, high), or from [0, low). `endpoint` includes the upper bound."""
+    """Even int64 draws from [low, high), or from [0, low). `endpoint` includes the upper bound.
+
+    The range holds at most 2⁴⁸ numbers.
+    """
     low, high = map(as_tensor, (0, low) if high is None else (low, high))
     if "f" in (low.dtype.kind, high.dtype.kind):
         raise TypeError("integers takes integer bounds. Convert them, or use uniform.")

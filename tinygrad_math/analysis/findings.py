@@ -16,6 +16,10 @@ class Finding:
     If `status` is "proved", it holds for the real-valued formula. If it is "unknown", the value is
     None, or bounds that hold but may be loose. A `witness` is the points that refute a property,
     and `reason` says how they do, or why the finding is what it is.
+
+    Proved bounds are within 2.5e-7, relative to the value where that is above 1. The witness for
+    `monotonic` is a < b < c with φ(b) above or below both others, or else two points where φ′ has
+    opposite signs.
     """
 
     value: Any

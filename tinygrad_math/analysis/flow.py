@@ -21,7 +21,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class GradientFlow(Tabular):
-    """What `gradient_flow` measured, from the first layer to the last."""
+    """What `gradient_flow` measured, from the first layer to the last.
+
+    `layers` has an entry for each call of a layer with weights: its `gradient` ‖∂L/∂z‖, its
+    `weight_gradient` ‖∂L/∂W‖, and `relative`, the ratio to the output's gradient at each use of a
+    weight. `dead` is the share of units or channels whose output and slope are always 0, and
+    `saturated` the share of the other (sample, unit) pairs where |φ′| < 0.01.
+
+    `recurrent` has, for each recurrent weight, `relative` by step, and `reach`: how many steps back
+    the last one's gradient stays above 1/1000.
+
+    `heads` has each attention head's `entropy`, over that of even weights on the keys it sees. Its
+    `state` is "collapsed" below 0.05 nats, and "uniform" within 0.01 nats of the most. Attention is
+    any softmax between two matrix products, so your own is found too.
+    """
 
     layers: tuple[LayerFlow, ...]
     loss: float
@@ -103,6 +116,12 @@ def gradient_flow(
 
     Gradients are "vanishing" or "exploding" if, at some use of a weight, they are 1000 times
     smaller or larger than at the output. They are "unclear" if this batch cannot tell.
+
+    The output is taken before any last activation, so the loss's scale and the quality of the fit
+    do not count. Each step of a recurrence and each layer of a residual branch is a use. The size
+    of a layer's inputs counts above 30 and below 1e-4. The limits allow for what spreads a gradient
+    without losing it: a mean over n positions and a loss on each of n steps (√n each), and the
+    softmax of heads that have not collapsed (1e6).
     """
     if not callable(loss):
         raise TypeError(f"loss is a function such as F.mse_loss, not {loss!r}.")

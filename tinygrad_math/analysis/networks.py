@@ -22,6 +22,9 @@ def lipschitz_bound(model: Module) -> float:
     """Π Lip(φₗ) · ‖Wₗ‖₂, a k with ‖f(a) − f(b)‖₂ ≤ k‖a − b‖₂ for all inputs.
 
     It is ∞ if an activation has no Lipschitz constant, or none could be proved on the whole line.
+
+    It takes the models that `is_injective` reads, with LayerNorm and softmax too, and raises on
+    others.
     """
     constants = [stage.lipschitz() for stage in stages(model)]
     if INF in constants:
@@ -56,6 +59,9 @@ def is_injective(model: Module) -> bool | None:
     True if every activation is injective and every weight matrix has full column rank. False if
     the first matrix lacks that rank, if a layer is narrower than the input, or if an activation
     that is not injective follows only invertible matrices.
+
+    It reads an MLP or Sequential, in evaluation mode, of Linear, Standardize, BatchNorm1d, Dropout
+    and elementwise activations. Any other module gives None.
     """
     return _injectivity(stages(model))[0]
 
@@ -108,6 +114,9 @@ def invert(model: Module, y: TensorLike) -> Tensor:
     """The x, in float64, with model(x) = y, for a model that `is_injective`.
 
     Each layer is undone in turn. It warns where the model is so flat that y's rounding matters.
+
+    That is where it moves x by more than 0.001 · (1 + max |x|). It refuses a y that the model
+    cannot produce, or that has saturated an activation.
     """
     layers = stages(model)
     verdict, culprit = _injectivity(layers)

@@ -32,7 +32,14 @@ _COMPARED = ("monotonic", "range", "lipschitz", "fixed_points", "steep_regions",
 
 @dataclass(frozen=True, repr=False)
 class Report(Tabular):
-    """What `analyze` found. Intervals are closed and rounded outward, so they may add an end."""
+    """What `analyze` found. Intervals are closed and rounded outward, so they may add an end.
+
+    Each property is a Finding. The value of `monotonic` is "strictly increasing", "non-decreasing",
+    their opposites, "constant" or "no". `lipschitz` and `range` are (low, high), and `lipschitz` is
+    (∞, ∞) if there is no constant. `fixed_points`, `kinks`, `jumps` and `steep_regions` are lists
+    of (low, high): every such point lies in one, and if proved, each holds one. The rest are True
+    or False.
+    """
 
     name: str
     domain: Range
@@ -118,6 +125,10 @@ def analyze(phi: ActivationLike, domain: Range | None = None) -> Report:
     The function's graph is read as a formula over the real numbers, and evaluated on intervals. The
     closed `domain` is the whole line by default, and a finding that cannot be settled there falls
     back to ±256, ±32 or ±8. `bounded`, `contraction` and `universal` never fall back.
+
+    `odd` is judged on a symmetric domain. The same call always gives the same report. A float
+    stands for exactly its own value, a parameter for its present one, and a constant that is not
+    worked out elementwise, such as `softmax(a)[0]`, for its rounded value.
     """
     prover = Prover(phi, domain)
     findings = {name: prover.finding(name) for name in FIELDS}

@@ -63,6 +63,8 @@ def summary(
 
     Blocks that repeat are listed once. Given a loss, each row has the size of its gradient.
     `depth` is the number of levels of modules to list, which is by default all. Nothing changes.
+
+    The result has `rows`, `parameters`, `trainable` and `markdown()`.
     """
     check_depth(depth)
     anatomy = folded(dissect(model, x, y, loss))

@@ -17,7 +17,11 @@ from .tensor import Tensor
 
 @contextmanager
 def detect_anomaly() -> Iterator[None]:
-    """Raise FloatingPointError at the first NaN or infinity made in either pass of a block."""
+    """Raise FloatingPointError at the first NaN or infinity made in either pass of a block.
+
+    It is silent about those that an op only passes on, and about gradients that a choice discards.
+    The forward pass cannot know what will be discarded, so it raises at `log(0)` inside a `where`.
+    """
     with observing(_Detector()):
         yield
 

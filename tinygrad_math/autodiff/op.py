@@ -32,6 +32,20 @@ class Op:
 
     A rule is given arrays in a first-order pass, and tensors when the pass must itself be a
     graph. Written in operators and NumPy's or this package's functions, it serves both.
+
+    A rule that takes only arrays raises where a graph is needed. Its `x.data`, `x.numpy()` or
+    `x.item()` stays in the graph where a tensor can serve instead, and otherwise the higher
+    derivative in x raises. `x.detach()` makes x a constant on purpose. Only the rules of an
+    `elementwise` op may return the output's shape, and leave broadcasting to be undone.
+
+    With several `outputs`, the rule runs once, with tuples as g and out, and zeros for an output
+    that was not used. `shape` gives the result's shape from the inputs' shapes, or raises
+    ValueError, and the forward is held to it.
+
+    `c` is one element of an `elementwise` op in C, `onnx` is an operator's name, and `expansion` is
+    the same function in other ops. Before its first use, each is compared with the forward on
+    random inputs within ±50, which catches slips but is no proof. A ValueError shows where they
+    differ, and a warning says if the forward takes none of those inputs.
     """
 
     elementwise = False

@@ -43,6 +43,13 @@ class Tensor(Methods):
 
     `op`, `inputs` and `args` are the graph: the primitive that made this tensor, its operands in
     order, and its static keyword arguments. A leaf has `op` None. No two tensors share memory.
+
+    It copies the number, list, array or data frame that it is given. A result keeps its inputs only
+    if one of them needs a gradient. A graph of any depth is freed with its output, and can be
+    deep-copied, or pickled if its ops are built in or made of importable functions.
+
+    `float(t)` warns where it drops a gradient, as `copy.copy` and `copy.deepcopy` do inside a
+    transform. `t.copy()` keeps the gradient, and `item`, `numpy` and `detach` drop it on purpose.
     """
 
     # The base, in interface/, adds what any array has: shape, item, exp, sum, reshape and so on.
@@ -116,6 +123,8 @@ class Tensor(Methods):
         """Add ∂self/∂leaf to each leaf's `.grad`, and leave on each inner node its own gradient.
 
         A non-scalar needs `grad`, the gradient of some scalar with respect to it.
+
+        It may be called again on the same graph. A gradient has its tensor's shape and dtype.
         """
         if inference := MODE.get().inference:
             inference.before_backward(self)

@@ -59,7 +59,17 @@ def _signs(vectors: Tensor) -> Tensor:
 
 @spelled(np.linalg.eigh)
 def eigh(a: TensorLike, UPLO: str = "L") -> EighResult:
-    """A symmetric matrix's eigenvalues in rising order, and its eigenvectors as columns."""
+    """A symmetric matrix's eigenvalues in rising order, and its eigenvectors as columns.
+
+    Values count as repeated within 2e-13 of the largest, or 2e-6 in float32. They share their
+    gradient evenly, and a gradient that uses their vectors is NaN. That holds even for a smooth
+    function such as `V * f(w) @ V.T`, whose gradient is a limit that the chain rule cannot find.
+    Higher derivatives there are NaN too, except the second of a weighted sum of `eigvalsh` or
+    `svdvals` outside a loop. `solve`, `cholesky`, `slogdet`, `pinv` and `expm` have no such limit.
+
+    The vectors' signs are the same with and without `jit`, and may differ from NumPy's. For
+    repeated values, C and LAPACK may choose different bases.
+    """
     w, v = spectra.eigh_factors(_symmetric("eigh", a, UPLO))
     return EighResult(w[..., 0, :], v * _signs(v))
 
@@ -87,7 +97,11 @@ def _completed(q: Tensor) -> Tensor:
 def svd(
     a: TensorLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    """U, S and Vh, with a = U diag(S) Vh and S falling. U and Vh are square if `full_matrices`."""
+    """U, S and Vh, with a = U diag(S) Vh and S falling. U and Vh are square if `full_matrices`.
+
+    Signs and repeated values are as in `eigh`. If two or more vectors only fill out a square
+    factor, a gradient that uses them is NaN.
+    """
     a = ops.mirrored(matrices("svd", a)) if hermitian else matrices("svd", a, square=False)
     if not compute_uv:
         return svdvals(a)
@@ -108,7 +122,10 @@ def svdvals(x: TensorLike) -> Tensor:
 
 @spelled(np.linalg.qr)
 def qr(a: TensorLike, mode: str = "reduced") -> Any:
-    """Q with orthonormal columns and R triangular: a = Q R. `mode` may be "complete" or "r"."""
+    """Q with orthonormal columns and R triangular: a = Q R. `mode` may be "complete" or "r".
+
+    If two or more columns only fill out a square Q, a gradient that uses them is NaN.
+    """
     if mode not in ("reduced", "complete", "r"):
         raise (NotImplementedError if mode == "raw" else ValueError)(
             f"qr: mode is 'reduced', 'complete' or 'r', not {mode!r}."

@@ -19,7 +19,11 @@ _EPS = 2.0**-52
 
 @spelled(np.linalg.solve)
 def solve(a: TensorLike, b: TensorLike) -> Tensor:
-    """The x with a @ x = b. A b with one axis is a vector, and any other holds matrices."""
+    """The x with a @ x = b. A b with one axis is a vector, and any other holds matrices.
+
+    A singular matrix raises LinAlgError. Unlike in NumPy, so does a solution so large that the
+    matrix sends it to rounding error. The same holds for `inv`.
+    """
     a, b, vector = system("solve", a, b)
     x = checked("solve", SINGULAR, ops.solve(a, b), a, b)
     return x[..., 0] if vector else x
@@ -76,7 +80,10 @@ def pinv(
     *,
     rtol: TensorLike | None = None,
 ) -> Tensor:
-    """The pseudo-inverse. Singular values up to `rtol` or `rcond` times the largest count as 0."""
+    """The pseudo-inverse. Singular values up to `rtol` or `rcond` times the largest count as 0.
+
+    It has derivatives of every order where the rank is constant, as `lstsq` does.
+    """
     a = matrices("pinv", a, square=False)
     if rcond is not None and rtol is not None:
         raise ValueError("pinv: rtol is another name for rcond. Give one of them.")

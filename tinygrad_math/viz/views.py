@@ -62,6 +62,28 @@ def draw(
     max_nodes: the most boxes, neurons or rows to draw. The rest are folded away, and counted.
     direction: "LR" or "TB", for the operations view. By default it suits the graph's shape.
     depth: the levels of modules that the architecture view shows. By default it fits a slide.
+
+    Graphviz's `dot` renders the file, or else the copy in the `plot` extra. With neither, it writes
+    the .dot file and raises. The same graph gives the same DOT. Numbers have three significant
+    digits, and names appear as typed, up to 120 characters, with control characters spelled out.
+
+    Operations: an array of at most 4 × 3 shows its elements. A leaf whose `.grad` differs from the
+    derivative shows both. If leaves have been updated since, it shows what `backward` left, and
+    their values now.
+
+    Neurons: the model runs in evaluation mode, and a Perceptron's bias is minus its threshold.
+    Arrows too many to label show the gradients in place of the weights, if those are asked for.
+
+    Architecture: the model runs in its present mode. A module that changes nothing has no box.
+    Copies marked ×N agree in ops, shapes, wiring, settings and constants, though a loop's constants
+    may differ. They show the first and the last copy's gradient, with a bar for the smallest. A
+    solid arrow enters the first copy or leaves the last, unless a box names another. The caption
+    gives the line at which `forward` takes a value out of the graph. Every input has a box, so a
+    dozen may be wider than a slide.
+
+    Layers: the model runs in its present mode. A row is an input, a call of an innermost module
+    with its activation, or the plain ops between such calls. Without x, it lists the modules and
+    their parameters, with arrows only for a Sequential.
     """
     view = _view(thing, view)
     check_options(max_nodes, direction)

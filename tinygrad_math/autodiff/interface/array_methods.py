@@ -25,7 +25,11 @@ class ArrayMethods(Conversions):
 
     @property
     def at(self: Any) -> At:
-        """`t.at[index].set(v)` and `.add(v)` give a copy of t with those elements changed."""
+        """`t.at[index].set(v)` and `.add(v)` give a copy of t with those elements changed.
+
+        The copy has t's dtype. Where an index repeats, `add` adds every value and `set` keeps the
+        last. Unlike `t[mask]`, `t.at[mask]` compiles, unless a second array or mask is beside it.
+        """
         return ops.updating.At(self)
 
     def __mod__(self, other: TensorLike) -> Tensor:

@@ -35,7 +35,10 @@ def _product(a: Tensor, v: Tensor) -> Tensor:
 
 @spelled(np.convolve)
 def convolve(a: TensorLike, v: TensorLike, mode: str = "full") -> Tensor:
-    """Σ a[k − i] v[i] for every k, or for the middle ones: 'full', 'same' or 'valid'."""
+    """Σ a[k − i] v[i] for every k, or for the middle ones: 'full', 'same' or 'valid'.
+
+    It forms all n · m products, and a graph keeps them, so it suits short kernels.
+    """
     long, short = sorted(_vectors("convolve", a, v), key=len, reverse=True)
     n, m = len(long), len(short)
     ends = {"full": (0, None), "same": ((m - 1) // 2, (m - 1) // 2 + n), "valid": (m - 1, n)}

@@ -119,7 +119,11 @@ def _typed(a: TensorLike, dtype: DTypeLike | None) -> Tensor:
 def sum(
     a: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
-    """Σ a over the axes, or over all."""
+    """Σ a over the axes, or over all.
+
+    Unlike in NumPy, a float32 or float16 `sum`, `mean` or `cumsum` of more than 512 terms keeps its
+    digits along every axis.
+    """
     return _typed(_reduce(total, _typed(a, dtype), axis, keepdims), dtype)
 
 
@@ -252,7 +256,10 @@ _length = composite(
 def norm(
     x: TensorLike, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Tensor:
-    """A vector's p-norm, or a matrix's "fro", "nuc", ±1, ±2 or ±∞ norm, as `np.linalg.norm`."""
+    """A vector's p-norm, or a matrix's "fro", "nuc", ±1, ±2 or ±∞ norm, as `np.linalg.norm`.
+
+    At zeros its slope is 0, and the second derivative of the 2-norm is NaN or infinite.
+    """
     x = as_float(x)
     if x.dtype == np.float16:
         return norm(x.astype(np.float32), ord, axis, keepdims).astype(x.dtype)

@@ -98,7 +98,10 @@ def geomspace(
 
 @spelled(np.cumprod)
 def cumprod(a: TensorLike, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
-    """Running products. They take no division, so every derivative is right at zeros too."""
+    """Running products. They take no division, so every derivative is right at zeros too.
+
+    Stretches are multiplied in float64, and one may overflow where NumPy's order does not.
+    """
     x = _typed(operands(a)[0], dtype)
     x, axis = with_axis(x, axis if x.ndim else None)
     dtype = np.prod(np.zeros(0, x.dtype), dtype=dtype).dtype
@@ -231,7 +234,10 @@ def interp(
     right: TensorLike | None = None,
     period: TensorLike | None = None,
 ) -> Tensor:
-    """In float64, the broken line through (xp, fp) at x. Beyond its ends it is constant."""
+    """In float64, the broken line through (xp, fp) at x. Beyond its ends it is constant.
+
+    It raises if xp does not ascend.
+    """
     x, xp, fp = (operands(y)[0].astype(np.float64, copy=False) for y in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(

@@ -77,7 +77,10 @@ def argsort(
 def sort(
     a: TensorLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> Tensor:
-    """Ascending along an axis, with NaNs last. Each gradient goes back to where its element was."""
+    """Ascending along an axis, with NaNs last. Each gradient goes back to where its element was.
+
+    The sort is stable, so tied elements get their gradients in their first order.
+    """
     a, axis = with_axis(a, axis)
     return take_along_axis(a, argsort(a, axis, kind, stable=stable), axis)
 

@@ -191,7 +191,10 @@ def quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> Tensor:
-    """The values at the fractions q of the way through the sorted elements, interpolated."""
+    """The values at the fractions q of the way through the sorted elements, interpolated.
+
+    The only `method` is "linear".
+    """
     return _quantile(a, q, axis, keepdims, method)
 
 

@@ -28,6 +28,15 @@ class Program:
     `dtype`, and the `line` and module `scope` that made it. `state` has an entry for each tensor
     that the function found for itself, with that `tensor`, its `value` and any `new_value`.
     `escapes` says where Python read a value. If it did, the program holds for that run only.
+
+    A constant's node has a `value`, `inputs` and `outputs` are the nodes at the two ends, and an
+    entry of `state` has any `new_grad` too.
+
+    A call casts its arguments to the recorded dtypes, reads state afresh, draws new random numbers,
+    and repeats the assignments to the `.data`, `.grad` and `requires_grad` of state. It can be
+    differentiated and compiled. What the function did to Python, such as `self.h = h`, is not done
+    again. A program with `escapes` refuses to run, as does a training step whose parameters have
+    since been frozen. One with no state may be a keyword argument of an op.
     """
 
     nodes: list[Node]

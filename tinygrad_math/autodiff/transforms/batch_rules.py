@@ -2,6 +2,8 @@
 
 A rule `(size, batched, *inputs)` is told the number of rows, and which inputs have them as an extra
 first axis. Its result has that axis too, unless it is the same for every row.
+
+A built-in op that accepts a leading axis gets its rule from `batch_on_leading_axis`.
 """
 
 from __future__ import annotations

@@ -35,6 +35,16 @@ def vmap(
     `in_axes` says which axis holds the rows, or None for an argument that all rows share. It is one
     such value, or has an entry for each positional argument, which may be nested as that is.
     `out_axes` does so for the result. Keyword arguments are mapped along axis 0.
+
+    f runs twice, on the first row, however many rows there are. Python may read a shared argument.
+    It is an error to read a mapped one, as `if x > 0` and `x[x > 0]` do, to assign to an outside
+    tensor, or to differ between the two runs, as a call of `np.random` does.
+
+    A check fails with the message of the first row that fails it. `cond` and `while_loop` run a
+    branch or step if any row takes it, and the other rows cannot make a NaN, fail a check or index
+    out of range there. An op of your own runs on the whole batch if it is `elementwise` and pure,
+    and otherwise in a loop. A derivative inside `vmap`, or through that loop, needs gradient rules
+    that take tensors.
     """
 
     @functools.wraps(f, updated=())

@@ -28,6 +28,16 @@ def scan(
     """Run `carry, y = f(carry, x)` for each row x of xs. Returns the last carry and the ys stacked.
 
     Each of init, xs and y may be nested in tuples, lists and dicts, and xs or y may be None.
+
+    A Python number in init takes the dtype that a step gives it. `carry.at[i].set(v)` copies the
+    carry on each step, so to fill an array, return its rows as ys.
+
+    f is traced: its Python effects happen only in up to three runs on stand-in values, and a float
+    that it stores from one becomes NaN. `tm.random` and dropout follow the seed, but give other
+    numbers than a Python loop would.
+
+    A gradient keeps each step's carry, at most 2 GB in all, and runs the step again. Under `jit` it
+    also keeps deep matrix products, up to 8 times the carry's size.
     """
     leaves, structure = flatten(xs)
     scanned = [as_tensor(x) for x in leaves if x is not None]
@@ -72,7 +82,10 @@ def _too_many_steps(max_steps: int) -> str:
 
 
 def cond(pred: TensorLike, if_true: Function, if_false: Function, *operands: Any) -> Any:
-    """`if_true(*operands)` if the scalar pred holds, and else `if_false(*operands)`."""
+    """`if_true(*operands)` if the scalar pred holds, and else `if_false(*operands)`.
+
+    Both are traced, as the body of `scan` is. The one not taken can make no NaN and fail no check.
+    """
     truth = _truth("cond: pred must be", pred)
 
     def branch(f: Function, is_taken: Tensor) -> Any:
@@ -101,7 +114,10 @@ def _operand(x: Any) -> Any:
 
 
 def checkpoint(f: Function) -> Function:
-    """f, but the backward pass runs it again, so that its inner values need not be kept."""
+    """f, but the backward pass runs it again, so that its inner values need not be kept.
+
+    f is traced, as the body of `scan` is.
+    """
 
     @functools.wraps(f, updated=())
     def lean(*args: Any, **kwargs: Any) -> Any:

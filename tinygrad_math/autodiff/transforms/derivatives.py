@@ -40,6 +40,9 @@ def gradients(
 
     With `create_graph` the results have graphs of their own, and can be differentiated again. An x
     that is not in y's graph is usually a mistake, and warns unless `allow_unused` is true.
+
+    That happens if y was made under `no_grad`, from an older x, or from a gradient taken without
+    `create_graph`. A higher derivative that is truly zero, such as the second of 3x, is silent.
     """
     xs = [xs] if isinstance(xs, Tensor) else list(xs)
     if inference := MODE.get().inference:
@@ -310,6 +313,10 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function that gives the gradient of a scalar f, nested like the argument.
 
     With `has_aux`, f returns (y, aux), and this returns (gradient, aux).
+
+    The argument may be nested in lists, tuples and dicts. To differentiate by a layer's weight,
+    write `layer.weight = w` in f. `layer.weight.data = w`, `load_state_dict` and `nn.Parameter(w)`
+    copy the value alone, and warn.
     """
     both = value_and_grad(f, argnums, has_aux)
 

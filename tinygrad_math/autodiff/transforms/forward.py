@@ -3,6 +3,10 @@
 The tangent of a node is its derivative in the chosen direction, and has the node's shape. Like a
 gradient, it is an array in a first-order pass and otherwise a tensor, and it may be `Masked`: known
 to be exactly zero in places, where an infinite slope then does no harm.
+
+An elementwise op finds its tangent by its gradient rules, a linear op is applied to the tangent, a
+product gives da · b + a · db, and a loop carries tangents and keeps nothing from step to step. For
+any other op, a backward pass through its gradient rule transposes that rule.
 """
 
 from __future__ import annotations

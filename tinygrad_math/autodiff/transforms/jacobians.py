@@ -1,6 +1,10 @@
 """Whole matrices of derivatives: a pass over the function's graph for each unit vector.
 
 The function runs once, on its real arguments. Only the pass is traced and batched.
+
+Up to 16 passes run one by one, or up to 5 if they must build a graph. More are batched, in groups
+whose values take at most 64 MB. They also run one by one under `detect_anomaly`, and if a gradient
+rule needs arrays.
 """
 
 from __future__ import annotations
@@ -38,6 +42,9 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
 
     It is nested like f's result, and within that like the argument. With `has_aux`, f returns
     (y, aux), and this returns (∂y/∂x, aux).
+
+    Unlike in JAX, a y that is a list of equal shapes is stacked into one tensor. Return a tuple to
+    keep its parts apart.
     """
     return _matrix_of(f, argnums, has_aux, _by_rows)
 

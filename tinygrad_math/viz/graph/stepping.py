@@ -67,6 +67,14 @@ def draw_backward(
         also shows the line of code that made each tensor.
     max_nodes: groups start open as far as this many boxes. By default, as far as fits the window.
     direction: "LR" (across) or "TB" (down). By default it suits the window.
+
+    The page's ? button lists its keys. `page.html#7` opens at backward step 7, and `#f7` at forward
+    step 7. A gradient reads "so far" until every op that uses the tensor has added its part.
+    Tensors with no name are v1 (a result), w1 (a leaf with a gradient) or c1 (data).
+
+    A Python loop is known by ops that repeat, so its rounds may differ from yours. `scan`,
+    `while_loop`, `cond` and `checkpoint` are written out if there is room. Of more than 2,000 ops,
+    the page keeps 1,000 at each end, the first NaN, and up to 100 named tensors between.
     """
     if (path := Path(path)).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"draw_backward writes a web page, so end {str(path)!r} in .html.")

@@ -31,6 +31,8 @@ def confusion_matrix(
 
     `y` and `predictions` are labels, or rows with a score for each class, numbered from 0. `names`
     are those of the classes in order. With `normalize`, each row is shares that add up to 1.
+
+    It takes at most 1,000 classes.
     """
     (true, width), (given, scores) = _labels("y", y), _labels("predictions", predictions)
     if len(true) != len(given):

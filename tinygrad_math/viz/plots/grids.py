@@ -68,6 +68,8 @@ def filters(
 
     Those with three input channels are in colour, with grey for 0. With any other number above
     one, each filter is a column, and each of its channels a row.
+
+    It draws at most 256 filters, or 16 filters of 16 channels.
     """
     name, weight = "", layer
     if isinstance(layer, Module):
@@ -105,6 +107,8 @@ def feature_maps(
     """Each channel of a layer's output, for one sample of the batch `x`, in evaluation mode.
 
     `layer` is a module or its name, and by default the first 2-D convolution.
+
+    It draws the first 256 channels.
     """
     with predicting(model, x) as run:
         names = {id(module): name for name, module in model.named_modules()}
@@ -146,6 +150,8 @@ def attention(
 
     There is a row of maps for each call of attention, or for those inside the module named
     `layer`, and a column for each head. `tokens` label the queries and keys, up to 40 of them.
+
+    It draws at most 12 layers of 16 heads.
     """
     with predicting(model, x) as run:
         unroll(run)
