@@ -1,4 +1,19 @@
-"""Tensors, ops, derivatives and programs. Start with tensor.py, op.py and backward.py."""
+"""Tensors, ops, derivatives and programs. Start with tensor.py, op.py and backward.py.
+
+A first reading can skip the rest.
+
+ops/          the built-in ops, a file for each family. bundles.py gives a node several outputs
+interface/    Tensor's other methods, and how numbers, lists and NumPy's functions meet a tensor.
+              hints.py is the table of what to tell a PyTorch user
+mode.py       whether a graph is built, and the observers, which hear of each op and assignment
+sparse.py     gradients that know where they are exactly zero, as behind a branch not taken
+usage.py      which elements of an op's inputs are used. It carries those zeros upstream
+checks.py     error messages. With trials.py and peeking.py, the checks around a user's op
+anomaly.py    the observer that finds where a NaN is made
+program/      Program, the tape that records one, and tracing, which records a loop's body
+transforms/   grad and its kin, vmap, forward mode, and the one loop op behind scan and cond
+internal.py   what other packages may use beyond the public names
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,13 @@
-"""One run of a model on one batch: its program, and the values and gradients behind the nodes."""
+"""One run of a model on one batch: its program, and the values and gradients behind the nodes.
+
+Read a `Run`, and hook no model in another way. These files do:
+
+probe.py              a list of layers with their gradients, for the layers view and histograms
+parts.py, repeats.py  a tree of calls with the recurring ones folded, for the architecture view
+unrolling.py          the same run with each loop written out, for gradients through time
+heads.py              the weights of each attention
+diagnosis.py          the one verdict on gradients, which uses.py measures and verdict.py judges
+"""
 
 from __future__ import annotations
 
