@@ -268,3 +268,21 @@ def test_a_deep_graph(exported):
         return sum([x] * 1100, x)
 
     assert exported(chain, np.ones(2))(np.array([0.5])) == 550.5
+
+
+@pytest.mark.parametrize("kind", ["weights", "constants", "constants in a loop", "nodes"])
+def test_all_of_a_model_counts_towards_the_size_of_a_file(kind, path, monkeypatch):
+    table = rows(40, 40)
+    model = {
+        "weights": nn.Linear(40, 40),
+        "constants": lambda x: x @ table,
+        "constants in a loop": lambda x: tm.scan(lambda h, _: (h @ table, None), x, length=3)[0],
+        "nodes": nn.Sequential(*["tanh"] * 100),
+    }[kind]
+    tm.export_onnx(model, table[:2], path)
+    size, limit = path.stat().st_size, "tinygrad_math.interop.onnx.translate._MOST_BYTES"
+    monkeypatch.setattr(limit, size)
+    tm.export_onnx(model, table[:2], path)
+    monkeypatch.setattr(limit, 0.85 * size)
+    with pytest.raises(ValueError, match="one ONNX file holds less than 2"):
+        tm.export_onnx(model, table[:2], path)

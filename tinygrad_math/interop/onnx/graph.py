@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 
+from ...autodiff.internal import Array
 from ...autodiff.program import Node
 from .batch import Recordings, Symbolic
 
@@ -85,7 +86,7 @@ class Graph:
         pairs = zip(names, recordings.first.inputs, strict=True)
         self.inputs = [Value(self, name, node.dtype) for name, node in pairs]
         self.nodes: list[onnx.NodeProto] = []
-        self.initializers: dict[str, onnx.TensorProto] = {}
+        self.initializers: dict[str, Array] = {}
         self._computed: dict[Symbolic, Value] = {}
         self._prefix = ""
 
@@ -125,10 +126,10 @@ class Graph:
         """An initializer. One without a name is named by its content, and so is stored once."""
         array = np.asarray(data, dtype, order="C")
         if not name:
-            content = f"{array.dtype}{array.shape}".encode() + array.tobytes()
-            name = f"/constant_{hashlib.sha256(content).hexdigest()[:20]}"
-        if name not in self.initializers:
-            self.initializers[name] = onnx.numpy_helper.from_array(array, name)
+            content = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+            content.update(array.data)
+            name = f"/constant_{content.hexdigest()[:20]}"
+        self.initializers.setdefault(name, array)
         return Value(self, name, array.dtype)
 
     def follow(self, formula: Symbolic) -> Value:

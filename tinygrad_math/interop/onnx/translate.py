@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...autodiff.internal import Tensor, array_of
+from ...autodiff.internal import Array, Tensor, array_of
 from ...autodiff.program import Node, Program, pruned, simplified
 from ...autodiff.transforms.loop import LOOPS
 from ..exporting import EVALUATE
@@ -20,7 +20,7 @@ from .rules import RULES, by_name, is_known, widened
 OPSET, IR_VERSION = 18, 8
 """Pinned, since the onnx package's defaults are newer than runtimes accept."""
 
-_MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for the nodes
+_MOST_BYTES = 2**31 - 2**24  # of one protobuf message, less room for its framing
 
 
 def _numbered(stem: str, count: int) -> list[str]:
@@ -48,6 +48,15 @@ def _require_rules(nodes: Sequence[Node]) -> None:
             )
 
 
+def _require_room(nodes: Sequence[onnx.NodeProto], stored: Mapping[str, Array]) -> None:
+    size = sum(x.ByteSize() for x in nodes) + sum(len(k) + x.nbytes for k, x in stored.items())
+    if size > _MOST_BYTES:
+        raise ValueError(
+            f"export_onnx: the weights, constants and nodes take {size / 2**30:.1f} GiB, and one "
+            "ONNX file holds less than 2. Export the model in parts, or in float32."
+        )
+
+
 def translate(
     programs: Sequence[Program], names: Mapping[Tensor, str], inputs: Sequence[str] = ()
 ) -> onnx.ModelProto:
@@ -55,12 +64,6 @@ def translate(
     program = programs[0]
     _require_rules(program.nodes)
     recordings = Recordings(programs)
-    stored = sum(x.value.size * x.value.dtype.itemsize for x in program.state)
-    if stored > _MOST_BYTES:
-        raise ValueError(
-            f"export_onnx: the weights take {stored / 2**30:.1f} GiB, and one ONNX file holds "
-            "less than 2. Export the model in parts, or in float32."
-        )
     inputs = inputs or _numbered("input", len(program.inputs))
     outputs = _numbered("output", len(program.outputs))
     graph, taken = Graph(recordings, inputs), {*inputs, *outputs}
@@ -73,12 +76,14 @@ def translate(
     for name, node in zip(outputs, program.outputs, strict=True):
         graph.add("Identity", [values[node]], node.dtype, name)
     read = set(_read_by(graph.nodes))
+    stored = {name: array for name, array in graph.initializers.items() if name in read}
+    _require_room(graph.nodes, stored)
     body = onnx.helper.make_graph(
         graph.nodes,
         "model",
         [_declare(recordings, *pair) for pair in zip(inputs, program.inputs, strict=True)],
         [_declare(recordings, *pair) for pair in zip(outputs, program.outputs, strict=True)],
-        [tensor for name, tensor in graph.initializers.items() if name in read],
+        [onnx.numpy_helper.from_array(array, name) for name, array in stored.items()],
     )
     return onnx.helper.make_model(
         body,
