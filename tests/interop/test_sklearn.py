@@ -1,12 +1,16 @@
 """The estimators, against scikit-learn's checks and against its own perceptrons."""
 
+import copy
 import pickle
+import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from joblib.externals.loky import get_reusable_executor
+from scipy import sparse
 from sklearn import neural_network as reference
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -196,6 +200,7 @@ def test_running_out_of_epochs_warns_at_the_users_line():
         ({"solver": "newton"}, "solver must be one of"),
         ({"activation": "rleu"}, "Unknown activation"),
         ({"hidden_layer_sizes": (4, 0)}, "hidden layer's size"),
+        ({"learning_rate_init": 0}, "learning_rate_init must be above 0"),
         ({"alpha": -1}, "alpha"),
         ({"batch_size": 0}, "batch_size"),
         ({"loss": "poisson"}, "needs y ≥ 0"),
@@ -256,3 +261,105 @@ def test_many_partial_fits_share_a_compiled_step_that_sees_changes(task):
 def test_a_later_partial_fit_checks_its_data(x, y, words):
     with pytest.raises(ValueError, match=words):
         MLPRegressor((2,)).partial_fit(X, X[:, 0]).partial_fit(x, y)
+
+
+def test_assigned_weights_predict_and_train_as_in_scikit_learn():
+    ours, theirs, y = pair("one target", solver="sgd", batch_size=5, learning_rate_init=0.002)
+    for model in (ours, theirs):
+        for _ in range(10):  # by which ours has compiled its step
+            model.partial_fit(X, y)
+        kept, predictions = model.coefs_[0], model.predict(X)
+        model.coefs_[0] = np.zeros((3, 5))
+        assert np.ptp(model.predict(X)) == 0
+        model.coefs_[0] = kept
+        np.testing.assert_allclose(model.predict(X), predictions)
+        model.coefs_ = [w / 2 for w in model.coefs_]
+        model.intercepts_ = [b + 0.1 for b in model.intercepts_]
+        model.coefs_[1] *= 3
+        model.coefs_[-1][0, 0] = 0.7
+        model.intercepts_[1:] = np.ones(4), np.zeros(1)
+        copy.deepcopy(model.coefs_)[0] = None
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_same(ours.partial_fit(X, y), theirs.partial_fit(X, y))
+    assert ours.best_loss_ == pytest.approx(theirs.best_loss_)
+
+
+def test_weights_that_do_not_fit_change_nothing():
+    model = MLPRegressor(4, max_iter=2).fit(X, X[:, 0])
+    before = model.predict(X)
+    for wrong in ([np.ones((3, 4))], [np.ones((3, 4)), np.ones((1, 4))]):
+        with pytest.raises(ValueError, match=r"shapes \[\(3, 4\), \(4, 1\)\]"):
+            model.coefs_ = wrong
+    with pytest.raises(TypeError, match="one array for each layer"):
+        model.coefs_.pop()
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix])
+@pytest.mark.parametrize(
+    "options", [{"solver": "lbfgs"}, {"solver": "sgd"}, {"solver": "sgd", "early_stopping": True}]
+)
+def test_sparse_rows_train_and_predict_as_in_scikit_learn(kind, options):
+    (ours, theirs, y), x = pair("binary", **options), kind(X * (abs(X) > 0.5))
+    assert_same(ours.fit(x, y), theirs.fit(x, y))
+    if options == {"solver": "sgd"}:
+        ours, theirs, _ = pair("binary", **options)
+        assert_same(*(model.partial_fit(x, y, classes=[False, True]) for model in (ours, theirs)))
+    np.testing.assert_allclose(ours.predict_proba(x), theirs.predict_proba(x))
+
+
+def test_a_wide_sparse_matrix_is_never_dense_as_a_whole():
+    n, (ours, theirs, _) = 4000, pair("one target", solver="sgd", max_iter=1, batch_size=150)
+    x, y = sparse.eye_array(n, format="csr"), np.sin(np.arange(n))
+    tracemalloc.start()
+    try:
+        got, (_, peak) = ours.fit(x, y).predict(x), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * n * n / 2
+    np.testing.assert_allclose(got, theirs.fit(x, y).predict(x))
+
+
+@pytest.mark.parametrize(
+    ("options", "warns"),
+    [
+        ({"batch_size": 61}, True),
+        ({"batch_size": 60}, False),
+        ({"batch_size": 60, "early_stopping": True}, True),
+        ({"batch_size": "auto"}, False),
+        ({"batch_size": 61, "solver": "lbfgs"}, False),
+    ],
+)
+def test_too_large_a_batch_warns_where_scikit_learn_does(options, warns):
+    *models, y = pair("one target", **options)
+    for model in reversed(models):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model.fit(X, y, np.arange(60) % 30)
+        found = [w for w in caught if w.category is UserWarning and "batch_size" in str(w.message)]
+        assert len(found) == warns
+    assert all(w.filename == __file__ for w in found)
+
+
+def test_scikit_learn_too_refuses_a_rate_of_0_and_a_warm_start_with_fewer_classes():
+    *models, y = pair("text", warm_start=True)
+    for model in models:
+        with pytest.raises(ValueError, match="warm_start can only be used where `y` has the same"):
+            model.fit(X, y).fit(X[y != "cat"], y[y != "cat"])
+        with pytest.raises(ValueError, match="learning_rate_init"):
+            model.set_params(learning_rate_init=0).fit(X, y)
+
+
+def test_a_partial_fit_that_diverges_is_undone():
+    ours, theirs, y = pair("one target", solver="sgd")
+    with pytest.raises(ValueError, match="NaN or infinite"):
+        ours.partial_fit(X, y).partial_fit(X, 1e200 * y)
+    assert_same(ours.partial_fit(X, y), theirs.partial_fit(X, y).partial_fit(X, y))
+
+
+def test_partial_fit_trains_in_training_mode():
+    first, second = (MLPRegressor(4, nn.Dropout(0.5), random_state=0) for _ in range(2))
+    first.partial_fit(X, X[:, 0])
+    second.partial_fit(X, X[:, 0]).network_.eval()
+    assert_same(first.partial_fit(X, X[:, 0]), second.partial_fit(X, X[:, 0]))
+    assert not second.network_[1].training

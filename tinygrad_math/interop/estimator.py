@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeVar, cast
@@ -22,11 +23,14 @@ from ..autodiff.internal import Array, drawing_from
 from ..nn.activation_modules import ActivationLike
 from ..nn.arguments import count, number
 from . import solvers
-from .solvers import OUTPUTS, Objective
+from .descent import dense, in_dense_parts
+from .solvers import OUTPUTS
+from .weights import Weights
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _FLOATS = [np.float64, np.float32]
+_ACCEPTED = {"dtype": _FLOATS, "accept_sparse": "csr"}
 
 
 def choice(name: str, value: Any, *options: str) -> str:
@@ -73,7 +77,7 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
     n_iter_no_change: int = 10
     max_fun: int = 15000
 
-    def _encode(self, y: Array, fresh: bool, classes: Any = None) -> tuple[Array, str]:
+    def _encode(self, y: Array, fresh: bool, incremental: bool, classes: Any) -> tuple[Array, str]:
         """The targets with a column for each output, and the output activation's name."""
         raise NotImplementedError
 
@@ -90,14 +94,27 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         return self._decode(self._outputs(X))
 
     @property
-    def coefs_(self) -> tuple[Array, ...]:
-        """Each layer's weights, of shape (in, out). They are views of those in `network_`."""
-        return tuple(layer.weight.data.T for layer in self._layers())
+    def coefs_(self) -> list[Array]:
+        """Each layer's weights, of shape (in, out). To change them is to change `network_`."""
+        return Weights("coefs_", [layer.weight for layer in self._layers()])
+
+    @coefs_.setter
+    def coefs_(self, arrays: Any) -> None:
+        self.coefs_[:] = arrays
 
     @property
-    def intercepts_(self) -> tuple[Array, ...]:
+    def intercepts_(self) -> list[Array]:
         """Each layer's biases."""
-        return tuple(layer.bias.data for layer in self._layers())
+        return Weights("intercepts_", [layer.bias for layer in self._layers()])
+
+    @intercepts_.setter
+    def intercepts_(self, arrays: Any) -> None:
+        self.intercepts_[:] = arrays
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
@@ -108,8 +125,8 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any, activated: bool = True) -> Array:
         check_is_fitted(self)
-        x = X if self._is_valid(X) else validate_data(self, X, reset=False, dtype=_FLOATS)
-        return np.asarray((self.network_ if activated else self.network_[:-1]).predict(x))
+        x = X if self._is_valid(X) else validate_data(self, X, reset=False, **_ACCEPTED)
+        return in_dense_parts((self.network_ if activated else self.network_[:-1]).predict, x)
 
     def _is_valid(self, x: Any) -> bool:
         """Whether `validate_data`, which is slow, would let it through to the fitted network."""
@@ -131,12 +148,12 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         fresh = not (self.__sklearn_is_fitted__() and (incremental or self.warm_start))
         x = X
         if fresh or not (self._is_valid(x) and _is_finite_array(y) and len(x) == len(y)):
-            x, y = validate_data(self, X, y, reset=fresh, multi_output=True, dtype=_FLOATS)
-        y = y.toarray() if hasattr(y, "toarray") else y
+            x, y = validate_data(self, X, y, reset=fresh, multi_output=True, **_ACCEPTED)
+        y = dense(y)
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=is_classifier(self))
-        targets, output = self._encode(y, fresh, classes)
-        weights = _checked_weights(weights, len(x))
+        targets, output = self._encode(y, fresh, incremental, classes)
+        weights = _checked_weights(weights, len(y))
         sizes = [x.shape[1], *hidden, targets.shape[1]]
         if fresh:
             self._random = check_random_state(self.random_state)
@@ -149,13 +166,16 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         rows, score = np.flatnonzero(weights), None
         if self.early_stopping and self.solver != "lbfgs":
             rows, score = self._hold_out(rows, x, y, weights)
-        objective = Objective(self.network_[:-1], output, self.alpha)
+        self._check_batch_size(len(rows) + np.count_nonzero(weights == 0))
+        objective = solvers.objective_of(self)
         data = objective.samples(x[rows], targets[rows], weights[rows])
         with drawing_from(np.random.default_rng(self._random.randint(2**31 - 1))):
             if self.solver == "lbfgs":
                 solvers.lbfgs(self, objective, data)
+            elif incremental:
+                solvers.one_epoch(self, objective, data)
             else:
-                solvers.stochastic(self, objective, data, score, incremental)
+                solvers.stochastic(self, objective, data, score)
 
     def _check_parameters(self, incremental: bool) -> list[int]:
         """The hidden layers' sizes, if all parameters are valid."""
@@ -163,6 +183,8 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         choice("learning_rate", self.learning_rate, "constant", "invscaling", "adaptive")
         for name in ("alpha", "learning_rate_init", "power_t", "tol", "epsilon"):
             number(name, getattr(self, name), 0)
+        if self.learning_rate_init == 0:
+            raise ValueError("learning_rate_init must be above 0, or nothing is learned. Try 1e-3.")
         for name in ("momentum", "validation_fraction", "beta_1", "beta_2"):
             number(name, getattr(self, name), 0, 1)
         count("max_iter", self.max_iter)
@@ -175,6 +197,14 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
             raise ValueError("partial_fit holds out no samples. Set early_stopping=False.")
         sizes = self.hidden_layer_sizes
         return [count("A hidden layer's size", n) for n in (sizes if np.ndim(sizes) else [sizes])]
+
+    def _check_batch_size(self, rows: int) -> None:
+        if self.solver != "lbfgs" and self.batch_size != "auto" and int(self.batch_size) > rows:
+            warnings.warn(
+                f"batch_size={self.batch_size} is larger than the {rows} training samples, so it "
+                "is clipped. Lower it, or leave it at 'auto'.",
+                stacklevel=5,
+            )
 
     def _build(self, sizes: list[int], output: str, dtype: np.dtype[Any]) -> None:
         """A new network, with the weights that scikit-learn draws from the same `random_state`."""
@@ -212,7 +242,7 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         metric = accuracy_score if is_classifier(self) else r2_score
         x, y, weights = x[held], y[held], weights[held]
         return rows, lambda: float(
-            metric(y, self._decode(self.network_.predict(x)), sample_weight=weights)
+            metric(y, self._decode(in_dense_parts(self.network_.predict, x)), sample_weight=weights)
         )
 
 

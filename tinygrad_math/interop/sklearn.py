@@ -41,7 +41,7 @@ class MLPClassifier(ClassifierMixin, Perceptrons):  # type: ignore[misc]
             )
         return self._fit(X, y, sample_weight, incremental=True, classes=classes)
 
-    def _encode(self, y: Array, fresh: bool, classes: Any = None) -> tuple[Array, str]:
+    def _encode(self, y: Array, fresh: bool, incremental: bool, classes: Any) -> tuple[Array, str]:
         if fresh or y.ndim == 2 or y.dtype.kind not in "biu":  # integers need no slow check
             check_classification_targets(y)
         if y.ndim == 2 and type_of_target(y) != "multilabel-indicator":
@@ -54,6 +54,12 @@ class MLPClassifier(ClassifierMixin, Perceptrons):  # type: ignore[misc]
             classes = None
         wanted = seen if classes is None else unique_labels(classes)
         known = wanted if fresh else self.classes_
+        if not incremental and {*seen} != {*known}:
+            raise ValueError(
+                "warm_start can only be used where `y` has the same classes as before. Those are "
+                f"{known}, but y has {seen}. Use partial_fit for a y with only some of them, or "
+                "set warm_start=False."
+            )
         if not {*seen, *wanted} <= {*known} or (classes is not None and len(wanted) != len(known)):
             raise ValueError(
                 f"The model's classes are {known}, but it was given {np.union1d(seen, wanted)}. "
@@ -111,7 +117,7 @@ class MLPRegressor(RegressorMixin, Perceptrons):  # type: ignore[misc]
         """Train for one epoch."""
         return self._fit(X, y, sample_weight, incremental=True)
 
-    def _encode(self, y: Array, fresh: bool, classes: Any = None) -> tuple[Array, str]:
+    def _encode(self, y: Array, fresh: bool, incremental: bool, classes: Any) -> tuple[Array, str]:
         poisson = choice("loss", self.loss, "squared_error", "poisson") == "poisson"
         targets = y.astype(np.float64).reshape(len(y), -1)
         if poisson and targets.min() < 0:
