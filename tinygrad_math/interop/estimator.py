@@ -86,7 +86,16 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train until the loss or the validation score stalls, or for `max_iter` epochs."""
+        """Train until the loss or the validation score stalls, or for `max_iter` epochs.
+
+        A batch's loss is (Σ wᵢ lossᵢ + alpha ‖W‖² / 2) / Σ wᵢ, for the `sample_weight` w. It has
+        stalled once more than `n_iter_no_change` epochs in a row gain less than `tol`.
+        `early_stopping` watches the score on held-out samples, and keeps the best weights.
+        "lbfgs" is SciPy's, on a compiled gradient. `verbose` shows a progress bar.
+
+        The network is float32 if `X` is, and otherwise float64. `random_state` seeds the weights,
+        the split and the shuffling: the stream of `tm.manual_seed` is neither used nor moved.
+        """
         return self._fit(X, y, sample_weight, incremental=False)
 
     def predict(self, X: Any) -> Array:
