@@ -1,46 +1,81 @@
-"""The tutorial runs from top to bottom, and shows what its text says."""
+"""The notebooks run from top to bottom and show what their text says, live and as stored."""
 
-import json
 import re
-import sys
+import runpy
+import shutil
 from pathlib import Path
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
+SCRIPT = runpy.run_path(str(ROOT / "docs" / "notebooks.py"))
+
+each_notebook = pytest.mark.parametrize("path", SCRIPT["NOTEBOOKS"], ids=lambda path: path.stem)
 
 
-@pytest.fixture
-def notebook():
-    return nbformat.read(ROOT / "docs" / "tutorial.ipynb", as_version=4)
+def number(pattern, printed):
+    return float(re.search(pattern, printed)[1])
 
 
-def test_it_is_stored_without_outputs_and_its_links_exist(notebook):
+def check_tutorial(printed):
+    assert re.search(r"engine (\S+), by hand \1\n", printed)
+    assert "[0. 1. 1. 0.]" in printed
+    assert number(r"held-out accuracy (\S+)%", printed) > 95
+    assert "same predictions: True" in printed
+
+
+def check_gpt(printed):
+    assert number(r"held-out digits: (\S+)%", printed) > 85
+    assert "same as the built-in: True" in printed
+    assert "Joe found a red hat at school so Joe took the red hat home ." in printed
+    # The entropy is 0.31 a word, and 0.65 for a model that forgets.
+    assert 0.30 < number(r"GPT: held-out loss (\S+)", printed) < 0.36
+    assert 0.63 < number(r"convolution: held-out loss (\S+)", printed) < 0.70
+
+
+def check_equation(printed):
+    assert number(r"\nk = (\S+)\n", printed) == pytest.approx(4, abs=0.05)
+    linear, learned = map(float, re.findall(r"off by (\S+) rad", printed))
+    assert learned < 0.04 < linear  # the noise is 0.02
+    c, python = ([*map(float, x.split())] for x in re.findall(r"\n(?:C|Python): (.*)", printed))
+    assert len(c) == 3 and c == pytest.approx(python, abs=2e-4)
+
+
+EXPECTED = {  # the numbers of drawings and of plots, and a check of the printed text
+    "tutorial": (4, 3, check_tutorial),
+    "convolution-to-gpt": (1, 4, check_gpt),
+    "equation-to-c": (1, 2, check_equation),
+}
+
+
+def check_outputs(notebook, name):
+    drawings, plots, check = EXPECTED[name]
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    kinds = [kind for output in outputs for kind in output.get("data", {})]
+    assert (kinds.count("image/svg+xml"), kinds.count("image/png")) == (drawings, plots)
+    assert not [x for x in outputs if x.output_type == "error" or x.get("name") == "stderr"]
+    check("".join(output.get("text", "") for output in outputs))
+
+
+@each_notebook
+def test_it_is_stored_small_and_clean_with_its_pictures(path):
+    notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    check_outputs(notebook, path.stem)
+    assert path.stat().st_size < 300_000
+    assert not re.search(r'[" ](/\w+){2}| at 0x|\\r', path.read_text(encoding="utf-8"))
     text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    assert all((ROOT / "docs" / link).exists() for link in re.findall(r"\]\((.*?)\)", text))
+    assert all((path.parent / link).exists() for link in re.findall(r"\]\((.*?)\)", text))
 
 
-def test_it_runs(notebook, tmp_path, monkeypatch):
-    kernel = tmp_path / "kernels" / "this-python" / "kernel.json"
-    kernel.parent.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    kernel.write_text(json.dumps({"argv": argv, "display_name": "Python", "language": "python"}))
-    for name in ("JUPYTER_PATH", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
+@each_notebook
+def test_it_runs(path, tmp_path, monkeypatch):
+    if path.stem == "equation-to-c" and not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    for name in ("JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("MPLBACKEND", raising=False)  # so that figures appear inline
-    NotebookClient(notebook, kernel_name="this-python", timeout=300).execute(cwd=tmp_path)
-
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    kinds = [kind for output in outputs for kind in output.get("data", {})]
-    assert (kinds.count("image/svg+xml"), kinds.count("image/png")) == (4, 3)
-    printed = "".join(output.get("text", "") for output in outputs)
-    assert "Warning" not in printed
-    assert re.search(r"engine (\S+), by hand \1\n", printed)
-    assert "[0. 1. 1. 0.]" in printed
-    assert float(re.search(r"held-out accuracy (\S+)%", printed)[1]) > 95
-    assert "same predictions: True" in printed
+    SCRIPT["refresh"](copy := shutil.copy(path, tmp_path))
+    check_outputs(nbformat.read(copy, as_version=4), path.stem)

@@ -175,7 +175,7 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         rows, score = np.flatnonzero(weights), None
         if self.early_stopping and self.solver != "lbfgs":
             rows, score = self._hold_out(rows, x, y, weights)
-        self._check_batch_size(len(rows) + np.count_nonzero(weights == 0))
+        self._check_batch_size(len(rows) + int(np.sum(weights == 0)))
         objective = solvers.objective_of(self)
         data = objective.samples(x[rows], targets[rows], weights[rows])
         with drawing_from(np.random.default_rng(self._random.randint(2**31 - 1))):
