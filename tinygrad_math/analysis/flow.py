@@ -122,6 +122,11 @@ def gradient_flow(
     of a layer's inputs counts above 30 and below 1e-4. The limits allow for what spreads a gradient
     without losing it: a mean over n positions and a loss on each of n steps (√n each), and the
     softmax of heads that have not collapsed (1e6).
+
+    They also vanish if step units, a dead layer or zero weights pass none, or if the output is
+    wrong where its activation is flat. One that is not finite explodes. A batch cannot tell because
+    of an exact fit, a NaN in the data, a `detach`, a gate that starts near 0, a loss on a few
+    scattered steps, or loops of over 100,000 ops.
     """
     if not callable(loss):
         raise TypeError(f"loss is a function such as F.mse_loss, not {loss!r}.")

@@ -129,6 +129,12 @@ def analyze(phi: ActivationLike, domain: Range | None = None) -> Report:
     `odd` is judged on a symmetric domain. The same call always gives the same report. A float
     stands for exactly its own value, a parameter for its present one, and a constant that is not
     worked out elementwise, such as `softmax(a)[0]`, for its rounded value.
+
+    With a `detach` inside, the findings describe the function, and the report warns that `backward`
+    does not follow its slope. A finding may be unknown if the curve touches a threshold at a number
+    that no float holds, as z + sin² z touches the diagonal at π. With endless oscillation, more
+    than 64 pieces, or more than 24 that are not polynomials, the prover narrows the domain or gives
+    up, which can take some seconds.
     """
     prover = Prover(phi, domain)
     findings = {name: prover.finding(name) for name in FIELDS}

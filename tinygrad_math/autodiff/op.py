@@ -46,6 +46,9 @@ class Op:
     the same function in other ops. Before its first use, each is compared with the forward on
     random inputs within ±50, which catches slips but is no proof. A ValueError shows where they
     differ, and a warning says if the forward takes none of those inputs.
+
+    If `c` depends on the dtype, give a dict with the keys "float", "int" and "bool". A call whose
+    keywords do not fit the expression or the operands' dtype replays the Python forward.
     """
 
     elementwise = False

@@ -100,6 +100,9 @@ class Compiled(Unguarded):
 
         It runs that call's kernels again for a moment, and leaves every tensor and the random
         stream as they were. An impure op of your own does run again.
+
+        A derivative counts toward the line that it differentiates. The result has the figures in
+        its `lines`, `modules`, `ops` and `in_numpy`.
         """
         with self._lock:
             if not (self._variants and (plan := self._variants[0].plan)):
@@ -357,6 +360,10 @@ def jit(step: Callable[..., Any] | None = None, backend: str = "auto", check: bo
     A replay that raises, on an index out of range say, has changed no tensor, and a function with
     an `except` then runs eagerly. Calls 1,024, 16,384 and then every 131,072nd are recorded again
     and compared, to catch state that no guard sees.
+
+    A float32 sum of more than 512 terms accumulates in float64 or pairwise, and a long float64 sum
+    goes to NumPy's pairwise sum. A step that draws random numbers holds the random stream's lock
+    while it runs.
     """
     if backend not in BACKENDS:
         raise ValueError(f"backend must be 'eager', 'auto', 'c' or 'numpy', not {backend!r}.")

@@ -119,7 +119,11 @@ def conv2d(
     dilation: Size = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Kernels of shape (out, in / groups, h, w) slid over (N, in, H, W), without flipping them."""
+    """Kernels of shape (out, in / groups, h, w) slid over (N, in, H, W), without flipping them.
+
+    It is a matrix product with the image's windows. Eager code makes those for a few samples at a
+    time, compiled C reads them in place, and the NumPy back end makes them for the whole batch.
+    """
     x, w, *b = _operands("conv2d", 2, groups, input, weight, bias)
     how = _sliding("conv2d", 2, w.shape[2:], stride, padding, dilation, groups)
     return _convolved("conv2d", how, "zeros", x, w, *b)

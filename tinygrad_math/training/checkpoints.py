@@ -91,6 +91,9 @@ def load(
     not `strict`, and so is a file of which no key fits. 8-bit floats are refused, and a missing
     shard raises FileNotFoundError. An optimizer or compiled function that has run keeps the old
     arrays in memory until its next step.
+
+    After the checks, tensors are replaced one at a time, so that memory holds about one copy of the
+    weights. If Ctrl-C or a failing disk stops that, the model is partly filled: load it again.
     """
     if into is not None and not isinstance(into, Module):
         raise TypeError(f"load takes a path and then into=, an nn.Module, not {into!r:.60}.")

@@ -84,6 +84,24 @@ def fit(
     last batch may be shorter. If the model has batch normalisation, a last batch of one joins the
     one before. Threads may fit different models at once, but they share the random stream, so their
     shuffling and dropout then differ from run to run.
+
+    Samples and targets may have any number of axes, such as (N, T) labels for (N, T, C) logits.
+    `F.accuracy` follows the `axis` and `ignore_index` of a loss module or a `functools.partial`. It
+    cannot see inside a loss function of your own, so give it the same options with `partial`.
+
+    A tuple of arrays of one shape could also be the rows of one input. If `fit` cannot tell, it
+    warns and takes them as rows. A dict is never in doubt.
+
+    Sample weights must be finite, 0 or more, and not all 0. Rows of weight 0 are dropped. A heavy
+    batch counts for more than a light one, and with a mean loss, scaling all the weights changes
+    nothing. Batch statistics and penalties on the parameters are never weighted.
+
+    Your own batches are taken as they come, so `batch_size`, `shuffle=True` and `sample_weight` are
+    refused with them. For an endless generator, pass `lambda: itertools.islice(batches, 100)`.
+
+    With `comm`, a summed loss or `rmse_loss` is averaged over the ranks' shares, which gives
+    another gradient than one process would. Batch normalisation sees only one share, and rank 0's
+    running statistics are kept.
     """
     team = team_of(comm)
     with team.ending_together():

@@ -84,6 +84,13 @@ def draw(
     Layers: the model runs in its present mode. A row is an input, a call of an innermost module
     with its activation, or the plain ops between such calls. Without x, it lists the modules and
     their parameters, with arrows only for a Sequential.
+
+    In the layers view, ‖∂L/∂W‖ covers a layer's weight matrices, or its parameters if it has no
+    matrix. "Saturated" is the share of outputs whose slope is below 0.01 in size, not counting
+    those where output and slope are both 0.
+
+    The architecture view never opens a built-in layer, a `scan` or a `checkpoint`. Past 150,000
+    ops, the operations view shows only the gradients that `backward` left.
     """
     view = _view(thing, view)
     check_options(max_nodes, direction)

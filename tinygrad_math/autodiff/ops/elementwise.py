@@ -302,7 +302,16 @@ _clip = _op(
 
 @spelled(np.where)
 def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
-    """x where the condition holds, else y. The branch not taken gets no gradient."""
+    """x where the condition holds, else y. The branch not taken gets no gradient.
+
+    Each gradient carries a mask of the elements that were used, so a discarded value adds zero even
+    if its slope is NaN. A matrix product discards only whole rows and columns. An op of your own
+    that is not elementwise is discarded only if none of its result is used.
+
+    To keep networks fast, only `where` and indexing always carry their masks through an op such as
+    a matrix product. `maximum`, `minimum`, `clip`, `relu`, `max` and `min` do so only on the way to
+    one like `log`, `sqrt`, `exp` or a division. So they may not hide data that is itself infinite.
+    """
     return select(astype(condition, bool, copy=False), x, y)
 
 

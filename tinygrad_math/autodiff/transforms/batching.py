@@ -45,6 +45,8 @@ def vmap(
     out of range there. An op of your own runs on the whole batch if it is `elementwise` and pure,
     and otherwise in a loop. A derivative inside `vmap`, or through that loop, needs gradient rules
     that take tensors.
+
+    Each traced op is applied to all rows at once, and shared values are computed only once.
     """
 
     @functools.wraps(f, updated=())

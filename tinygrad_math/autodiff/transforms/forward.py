@@ -35,6 +35,9 @@ def jvp(f: Function, xs: Any, vs: Any, has_aux: bool = False) -> tuple[Any, ...]
 
     A tuple or a list holds one entry for each argument. A lone array or number needs neither. With
     `has_aux`, f returns (y, aux), and aux comes third.
+
+    f runs on its real arguments, and derivatives are then swept forward along its graph, which
+    takes about as much memory as a gradient.
     """
     xs, vs = (tuple(x) if isinstance(x, tuple | list) else (x,) for x in (xs, vs))
     directions = matching(vs, xs)

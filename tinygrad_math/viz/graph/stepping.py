@@ -75,6 +75,8 @@ def draw_backward(
     A Python loop is known by ops that repeat, so its rounds may differ from yours. `scan`,
     `while_loop`, `cond` and `checkpoint` are written out if there is room. Of more than 2,000 ops,
     the page keeps 1,000 at each end, the first NaN, and up to 100 named tensors between.
+
+    Modules and loops are groups that open and close. A graph of over 150,000 ops is refused.
     """
     if (path := Path(path)).suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"draw_backward writes a web page, so end {str(path)!r} in .html.")
