@@ -47,6 +47,11 @@ The limits that keep compiling cheap:
   runs eagerly. Their walk stops at 500 MB or 200,000 objects.
 - Past 2,500 lines of distinct kernels, ops are not fused, so that equal ones share a kernel. If
   that is still too long, "auto" stays on NumPy.
+
+These steps have no C kernel, and run as NumPy calls between stretches of C: a user's op with no C;
+float16; factorisations of large matrices; general powers, and rarer functions such as `sinh`, of
+more than 256 elements; and `cumsum`, `argmax` and `argsort` of rows longer than 256, or of more
+than 4,096 elements outside a loop's body.
 """
 
 from .compiled import NotCompiledWarning, jit

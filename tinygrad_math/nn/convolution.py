@@ -236,6 +236,9 @@ class Conv2d(_Conv):
     """Learned kernels slid over (N, C, H, W). `weight` has the shape (out, in / groups, h, w).
 
     `padding` may also be "same" or "valid". One sample may come without N.
+
+    Image layers export as ONNX's own operators, such as Conv, MaxPool and Resize. In float64, or
+    where such an operator would compute something else, plainer ones are used.
     """
 
     _rank = 2

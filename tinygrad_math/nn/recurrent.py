@@ -253,6 +253,9 @@ class LSTM(_Stack):
 
     The weights' rows are those of i, f, g and o. With `proj_size`, a matrix then takes h down to so
     many units.
+
+    Recurrent layers export as ONNX's RNN, GRU and LSTM, or as a Scan in float64 or with
+    `proj_size`.
     """
 
     _kind = "lstm"

@@ -66,6 +66,8 @@ class LBFGS(Optimizer):
     or infinite loss or gradient is shortened; if no length helps, the weights stay, with a
     RuntimeWarning. Starting at such a point raises. It keeps learning the curvature however small
     the loss is, and forgets it after a failed search.
+
+    Both tolerances are absolute, so set them to 0 if the loss is tiny.
     """
 
     _SETTINGS = (

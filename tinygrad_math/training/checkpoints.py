@@ -94,6 +94,10 @@ def load(
 
     After the checks, tensors are replaced one at a time, so that memory holds about one copy of the
     weights. If Ctrl-C or a failing disk stops that, the model is partly filled: load it again.
+
+    A part's type is looked up in a fixed table of built-in classes. A layer is built only once the
+    file is seen to hold a tensor of the size that its settings call for, so a small file cannot ask
+    for much memory.
     """
     if into is not None and not isinstance(into, Module):
         raise TypeError(f"load takes a path and then into=, an nn.Module, not {into!r:.60}.")

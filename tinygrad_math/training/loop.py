@@ -102,6 +102,9 @@ def fit(
     With `comm`, a summed loss or `rmse_loss` is averaged over the ranks' shares, which gives
     another gradient than one process would. Batch normalisation sees only one share, and rank 0's
     running statistics are kept.
+
+    C runs through many batches without returning to Python. A schedule, an op of your own that has
+    no C, or your own batches bring Python back for each step.
     """
     team = team_of(comm)
     with team.ending_together():
