@@ -1,7 +1,9 @@
 """The C compiler and the cache: whatever state they are in, results are right."""
 
+import importlib.util
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -15,6 +17,9 @@ from tinygrad_math.compiler import budget, compiled
 from tinygrad_math.compiler.backends.c import build, sources
 
 HERE = Path(__file__).parent
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
+with_zig = pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="needs ziglang")
 
 PROGRAM = """
 import numpy as np, tinygrad_math as tm
@@ -33,6 +38,7 @@ def run_program():
     exec(PROGRAM, {})
 
 
+@posix_only
 def test_processes_build_at_once_and_survive_a_damaged_cache(tmp_path):
     assert [x.wait() for x in [start(tmp_path) for _ in range(3)]] == [0, 0, 0]
     folder = tmp_path / "tinygrad_math"
@@ -48,11 +54,12 @@ def test_the_cache_is_keyed_by_source_compiler_and_flags(builds, monkeypatch):
     run_program()
     run_program()
     assert len(builds) == 1
-    monkeypatch.setenv("CC", "cc -DANOTHER")
+    monkeypatch.setenv("CC", f"{build.command_text()} -DANOTHER")
     run_program()
     assert len(builds) == 2
 
 
+@posix_only
 @pytest.mark.parametrize("fault", ["a file", "read-only", "open to all"])
 def test_a_cache_that_cannot_be_used_is_left_alone(builds, tmp_path, monkeypatch, fault):
     folder = tmp_path / "tinygrad_math"
@@ -71,6 +78,7 @@ def test_a_cache_that_cannot_be_used_is_left_alone(builds, tmp_path, monkeypatch
     assert len(builds) == 1 and not list(tmp_path.rglob("*.so"))
 
 
+@posix_only
 def test_the_cache_is_bounded(builds, tmp_path, monkeypatch):
     monkeypatch.setattr(build, "MAX_CACHED", 3)
     for i in range(5):
@@ -83,7 +91,7 @@ def test_the_cache_is_bounded(builds, tmp_path, monkeypatch):
 def test_with_no_working_compiler(builds, monkeypatch, command):
     monkeypatch.setenv("CC", command)
     monkeypatch.setattr(budget, "BUILD_COST", 0)
-    with pytest.warns(tm.NotCompiledWarning, match="NumPy.*Install gcc or clang") as caught:
+    with pytest.warns(tm.NotCompiledWarning, match="NumPy.*pip install ziglang") as caught:
         for step in (tm.jit(lambda x: x * 2), tm.jit(lambda x: x + x)):
             assert [step(np.array(i)).item() for i in range(6)] == [0, 2, 4, 6, 8, 10]
     assert len(caught) == 1
@@ -94,6 +102,35 @@ def test_with_no_working_compiler(builds, monkeypatch, command):
             insisting()
             done += 1
     assert count.item() == done
+
+
+@with_zig
+def test_zig_builds_where_the_path_has_no_compiler(tmp_path):
+    assert start(os.environ["XDG_CACHE_HOME"], PATH=str(tmp_path), CC="").wait() == 0
+
+
+@with_zig
+@pytest.mark.parametrize(
+    ("system", "chosen"), [("linux", "cc"), ("darwin", "zig"), ("win32", "zig")]
+)
+def test_only_on_linux_is_cc_preferred_to_zig(monkeypatch, system, chosen):
+    with monkeypatch.context() as patch:
+        patch.delenv("CC", raising=False)
+        patch.setattr(shutil, "which", lambda name: f"/usr/bin/{name}")
+        patch.setattr(sys, "platform", system)
+        assert Path(shlex.split(build.command_text())[0]).name == chosen
+        patch.setenv("CC", "mine")
+        assert build.command_text() == "mine"
+
+
+@posix_only
+def test_a_compiler_whose_path_has_a_space(builds, tmp_path, monkeypatch):
+    program = tmp_path / "Program Files"
+    program.write_text(f'#!/bin/sh\nexec {build.command_text()} "$@"')
+    program.chmod(0o700)
+    monkeypatch.setenv("CC", str(program))
+    run_program()
+    assert len(builds) == 1
 
 
 def test_auto_builds_once_it_would_repay_itself(builds, monkeypatch):
@@ -116,6 +153,7 @@ def test_auto_does_not_record_for_a_few_calls(recordings):
     assert not recordings
 
 
+@posix_only
 def test_a_forked_process_can_use_the_threads(tmp_path):
     program = """
 import os, numpy as np, tinygrad_math as tm

@@ -5,10 +5,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import hashlib
+import importlib.util
 import os
 import platform
 import shlex
+import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,14 +19,19 @@ from pathlib import Path
 MAX_CACHED = 512
 """Libraries kept on disk, of some 20 KB each. Those unused longest are removed."""
 
+_WINDOWS = sys.platform == "win32"
+_SUFFIX = ".dll" if _WINDOWS else ".so"
+
+# Apple's "arm64" needs no flag: its compilers assume an M1 or later.
 _MACHINE_FLAGS = {
-    "x86_64": ("-march=native", "-mprefer-vector-width=512"),
+    **dict.fromkeys(["x86_64", "AMD64"], ("-march=native", "-mprefer-vector-width=512")),
     "aarch64": ("-mcpu=native",),
 }
 # Never -ffast-math, which breaks NaN. With no contraction, arithmetic rounds exactly as NumPy's.
+# Zig would add its sanitizer but for -O2, and debugging information but for -g0.
 FLAGS = (
     *("-O2", "-ftree-vectorize", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"),
-    *("-ffp-contract=off", "-fwrapv", "-fPIC", "-pthread"),
+    *("-ffp-contract=off", "-fwrapv", "-fPIC", "-pthread", "-g0"),
     *_MACHINE_FLAGS.get(platform.machine(), ()),
 )
 
@@ -42,19 +50,41 @@ class BuildError(RuntimeError):
 
     def __str__(self) -> str:
         return (
-            f"The C compiler {self.args[0]!r} did not work ({self.cause}). Install gcc or clang, "
-            "name one in the environment variable CC, or use backend='numpy'."
+            f"The C compiler {self.args[0]!r} did not work ({self.cause}). Get one with "
+            "`pip install ziglang`, which is this package's `compiler` extra. Install gcc or clang "
+            "if you prefer, name one in the environment variable CC, or use backend='numpy'."
         )
 
 
 def command_text() -> str:
-    return os.environ.get("CC") or "cc"
+    """$CC, or else `cc` or Zig's compiler.
+
+    Only on Linux does `cc` come first. Every Mac has one, which may do no more than offer to
+    install Xcode, and on Windows it is likely to be a gcc that system.h refuses.
+    """
+    if named := os.environ.get("CC"):
+        return named
+    if sys.platform == "linux" and shutil.which("cc"):
+        return "cc"
+    zig = importlib.util.find_spec("ziglang")
+    return (
+        shlex.join([str(Path(zig.origin).with_name("zig")), "cc"]) if zig and zig.origin else "cc"
+    )
 
 
-def _start(command: str, arguments: list[str]) -> subprocess.Popen[str]:
+def _words(command: str) -> list[str]:
+    """A command is a program's path, spaces and all, or else words as a shell reads them."""
+    if shutil.which(command):
+        return [command]
+    return shlex.split(command.replace("\\", "/") if _WINDOWS else command)
+
+
+def _start(command: str, arguments: list[str], **environment: str) -> subprocess.Popen[str]:
     try:
         return subprocess.Popen(
-            [*shlex.split(command), *FLAGS, "-x", "c", *arguments],
+            [*_words(command), *FLAGS, "-x", "c", *arguments],
+            env=os.environ | environment,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -66,7 +96,11 @@ def _start(command: str, arguments: list[str]) -> subprocess.Popen[str]:
 
 
 def _finish(command: str, process: subprocess.Popen[str]) -> str:
-    output, messages = process.communicate()
+    try:
+        output, messages = process.communicate(timeout=20 if "ziglang" in command else None)
+    except subprocess.TimeoutExpired:
+        print("Zig's first build makes its C library too, and can take minutes.", file=sys.stderr)
+        output, messages = process.communicate()
     if process.returncode:
         errors = [line.rpartition(".c:")[2] for line in messages.splitlines() if "error" in line]
         raise BuildError(command, errors[0] if errors else f"status {process.returncode}")
@@ -103,11 +137,16 @@ def _folder() -> Path | None:
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tinygrad_math"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
+        return folder if _is_private(folder) else None
     except (OSError, RuntimeError):
         return None
-    mine = hasattr(os, "getuid") and status.st_uid == os.getuid()
-    return folder if mine and not status.st_mode & 0o022 else None
+
+
+def _is_private(folder: Path) -> bool:
+    if sys.platform == "win32":  # which has no modes, and keeps others out of a user's home
+        return folder.resolve().is_relative_to(Path.home().resolve())
+    status = folder.stat()
+    return status.st_uid == os.getuid() and not status.st_mode & 0o022
 
 
 def _digest(data: bytes) -> str:
@@ -116,7 +155,7 @@ def _digest(data: bytes) -> str:
 
 def _cached(folder: Path, key: str) -> ctypes.CDLL | None:
     """A file's name ends in its checksum, since loading a damaged library can end the process."""
-    for path in folder.glob(f"{key}-*.so"):
+    for path in folder.glob(f"{key}-*{_SUFFIX}"):
         with contextlib.suppress(OSError):
             if path.stem == f"{key}-{_digest(path.read_bytes())}":
                 library = ctypes.CDLL(str(path))
@@ -131,21 +170,27 @@ def _keep(folder: Path, key: str, data: bytes) -> None:
     with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
         with tempfile.NamedTemporaryFile(dir=folder, suffix=".part", delete=False) as file:
             file.write(data)
-        os.replace(file.name, folder / f"{key}-{_digest(data)}.so")
-        files = [*folder.glob("*.so"), *folder.glob("*.part")]
+        os.replace(file.name, folder / f"{key}-{_digest(data)}{_SUFFIX}")
+        files = [*folder.glob(f"*{_SUFFIX}"), *folder.glob("*.part")]
         for path in sorted(files, key=lambda path: path.stat().st_mtime)[:-MAX_CACHED]:
-            path.unlink()
+            with contextlib.suppress(PermissionError):  # Windows keeps a library that is loaded
+                path.unlink()
 
 
 def _build(source: str, path: Path) -> subprocess.Popen[str]:
     path.with_suffix(".c").write_text(source, encoding="utf-8")
-    return _start(command_text(), [str(path.with_suffix(".c")), "-shared", "-o", str(path), "-lm"])
+    arguments = [str(path.with_suffix(".c")), "-shared", "-o", str(path), "-lm"]
+    # Left to itself, Zig keeps every object file for ever.
+    return _start(command_text(), arguments, ZIG_LOCAL_CACHE_DIR=str(path.parent))
 
 
 def _build_all(sources: dict[str, str], folder: Path | None) -> None:
     """Side by side, in processes. Python may refuse a new thread once its main one has ended."""
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
-        paths = {key: Path(scratch) / f"{key}.so" for key in sources}
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,  # if loaded from there
+        contextlib.ExitStack() as running,
+    ):
+        paths = {key: Path(scratch) / f"{key}{_SUFFIX}" for key in sources}
         builds = {key: running.enter_context(_build(sources[key], paths[key])) for key in sources}
         for key, path in paths.items():
             _finish(command_text(), builds[key])

@@ -1,6 +1,5 @@
 /* Runs a list of kernels, and has those for checks, draws and loops. It follows copy.h
    and threads.h. */
-#include <time.h>
 
 KERNEL(check) {
   const unsigned char *ok = (const unsigned char *)arguments[0];
@@ -20,12 +19,6 @@ KERNEL(uniform) {
     if (arguments[1] == 8) ((double *)arguments[0])[i] = bits->next_double(bits->state);
     else ((float *)arguments[0])[i] = (bits->next_uint32(bits->state) >> 8) * 0x1p-24f;
   return 0;
-}
-
-INLINE word nanoseconds(void) {
-  struct timespec now;
-  timespec_get(&now, TIME_UTC);
-  return now.tv_sec * 1000000000ll + now.tv_nsec;
 }
 
 /* A program is its number of steps and of threads, and where to add up each step's time, or 0. Then

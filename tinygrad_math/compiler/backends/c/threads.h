@@ -1,11 +1,8 @@
-/* Shares one kernel's work between threads.
+/* Shares one kernel's work between threads. It follows system.h.
 
    Each thread takes chunks from its own share first, so that data tends to stay in one core's
    cache, and then from the others'. The caller works too, and so never waits for a thread that has
    not started. No kernel's result depends on how its work was split. */
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 enum { MAX_THREADS = 8, SPINS = 1 << 13 /* before it sleeps */ };
@@ -22,13 +19,11 @@ static struct { _Alignas(128) atomic_int left; } shares[MAX_THREADS];
 static _Alignas(128) atomic_int unfinished;
 static _Alignas(128) atomic_int asleep;
 static atomic_flag taken = ATOMIC_FLAG_INIT;
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 static int started = 1;
 
 /* Every so often the core is offered to others, in case there are more threads than cores. */
 INLINE void relax(int spins) {
-  if (spins % 256 == 255) sched_yield();
+  if (spins % 256 == 255) offer_core();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -52,44 +47,24 @@ static void help(int me) {
   if (done) unfinished -= done;
 }
 
-static void *work(void *me) {
+static void work(int me) {
   for (;;) {
     unsigned seen = job.announced;
-    help((int)(long)me);
+    help(me);
     for (int spins = 0; spins < SPINS && job.announced == seen; spins++) relax(spins);
     if (job.announced != seen) continue;
-    pthread_mutex_lock(&mutex);
+    lock();
     asleep++;
-    while (job.announced == seen) pthread_cond_wait(&wake, &mutex);
+    while (job.announced == seen) sleep_until_woken();
     asleep--;
-    pthread_mutex_unlock(&mutex);
+    unlock();
   }
-  return 0;
 }
 
-/* A forked process has none of the threads. */
 static void forget_threads(void) {
-  mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
   for (int i = 0; i < MAX_THREADS; i++) shares[i].left = 0;
   started = 1, asleep = 0;
   atomic_flag_clear(&taken);
-}
-
-__attribute__((constructor)) static void on_load(void) { pthread_atfork(0, 0, forget_threads); }
-
-/* Signals such as Ctrl-C are left to Python's threads. */
-static void start_thread(long number) {
-  pthread_t thread;
-  sigset_t all, before;
-  pthread_attr_t options;
-  pthread_attr_init(&options);
-  pthread_attr_setstacksize(&options, 8 << 20); /* a product packs its factors there */
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  if (pthread_create(&thread, &options, work, (void *)number) == 0) pthread_detach(thread);
-  pthread_attr_destroy(&options);
-  pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 
 /* Returns 0, having done nothing, if another caller has the threads. */
@@ -101,11 +76,7 @@ static int shared(kernel function, const word *arguments, word extent, word chun
   atomic_store_explicit(&unfinished, threads * chunks, memory_order_relaxed);
   for (int i = 0; i < threads; i++) atomic_store_explicit(&shares[i].left, chunks, memory_order_release);
   job.announced++;
-  if (asleep) {
-    pthread_mutex_lock(&mutex);
-    pthread_cond_broadcast(&wake);
-    pthread_mutex_unlock(&mutex);
-  }
+  if (asleep) lock(), wake_all(), unlock();
   help(0);
   for (int spins = 0; unfinished; spins = (spins + 1) % 256) relax(spins);
   atomic_flag_clear_explicit(&taken, memory_order_release);
