@@ -1,6 +1,7 @@
 """DistilGPT2, with Hugging Face's published weights (350 MB), continues a text."""
 
 import argparse
+import sys
 
 import numpy as np
 
@@ -82,6 +83,7 @@ def main(prompt, count):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most symbols
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompt", nargs="?", default="The best way to learn mathematics is")
     parser.add_argument("--count", type=int, default=60, help="how many tokens to add")

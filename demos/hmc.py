@@ -6,6 +6,7 @@ Student's t for the first two, and a gamma distribution for τ. Its moments chec
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -89,6 +90,7 @@ def main(quick=False, out=Path("out")):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most symbols
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a shorter run")
     main(parser.parse_args().quick)

@@ -5,6 +5,7 @@ the weights is a third derivative. Adam gets near, L-BFGS finishes, and both run
 """
 
 import argparse
+import sys
 import time
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def main(quick=False, out=Path("out")):
     found = u.predict(x[:, None])[:, 0]
     error = float(np.abs(found - exact).max())
     print(f"{len(losses)} gradients in {time.perf_counter() - start:.1f} s.")
-    print(f"Largest distance from sin πx: {rough:.1e} after Adam, {error:.1e} after L-BFGS.")
+    print(f"Largest distance from sin(pi x): {rough:.1e} after Adam, {error:.1e} after L-BFGS.")
 
     figure, (curves, errors, learning) = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
     curves.plot(x, exact, color="0.8", linewidth=6, label="sin πx")
@@ -75,6 +76,7 @@ def main(quick=False, out=Path("out")):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most symbols
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a shorter run")
     main(parser.parse_args().quick)

@@ -4,6 +4,7 @@ A backward pass is itself a graph, so it can be differentiated again.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -34,6 +35,7 @@ def main(quick=False, out=Path("out")):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most symbols
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer points")
     main(parser.parse_args().quick)

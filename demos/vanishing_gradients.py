@@ -5,6 +5,7 @@ Lipschitz constant is 1/4. For tanh and ReLU it is 1.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -33,7 +34,7 @@ def main(quick=False, out=Path("out")):
         )
         flows[-1].plot(by_layer, label=name)
         deepest[name] = flows[-1]
-        print(f"{name}: at depth 20 the first ‖∂L/∂W‖ is {first[-1]:.1e}, {flows[-1].verdict}")
+        print(f"{name}: at depth 20 the first |dL/dW| is {first[-1]:.1e}, {flows[-1].verdict}")
     by_depth.set(
         title="The first layer's gradient", xlabel="depth of the network", ylabel="‖∂L/∂W‖"
     )
@@ -49,6 +50,7 @@ def main(quick=False, out=Path("out")):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most symbols
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a shorter run")
     main(parser.parse_args().quick)

@@ -98,8 +98,8 @@ def test_the_report_says_what_follows_for_training(phi, words):
 def test_the_report_is_a_table_in_a_terminal_and_a_notebook():
     report = analyze(nn.LeakyReLU(0.2))
     lines = [" ".join(line.split()) for line in str(report).splitlines()]
-    assert lines[0] == "leaky_relu(slope=0.2) on ℝ"
-    assert "monotonic strictly increasing proved on ℝ" in lines
+    assert lines[0] == "leaky_relu(slope=0.2) on R"
+    assert "monotonic strictly increasing proved on R" in lines
     assert report._repr_html_().count("<tr>") == 18
 
 
@@ -113,7 +113,7 @@ def test_compare_keeps_every_row_and_shows_what_is_not_settled():
     table = compare(["relu", lambda z: z + tm.sin(z), lambda z: -z, "softmax"])
     assert list(table.reports)[:3] == ["relu", "φ", "φ #3"]
     assert table["φ #3"].monotonic.value == "strictly decreasing"
-    assert "and 160 more (on [−256, 256])" in str(table) and "not elementwise" in str(table)
+    assert "and 160 more (on [-256, 256])" in str(table) and "not elementwise" in str(table)
     assert compare(["tanh"], fields=["odd"]).markdown().splitlines()[-1] == "| tanh | yes |"
     with pytest.raises(TypeError, match="list or a dict"):
         compare("relu")

@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from ..autodiff.internal import in_ascii
+
 Range: TypeAlias = tuple[float, float]
 
 
@@ -28,6 +30,10 @@ class Finding:
     def proved(self) -> bool:
         """Whether `status` is "proved". It is True for a proved "no" too, so read `value` next."""
         return self.status == "proved"
+
+    def __repr__(self) -> str:
+        shown = vars(self) | {"reason": in_ascii(self.reason)}
+        return f"Finding({', '.join(f'{name}={x!r}' for name, x in shown.items())})"
 
     def __bool__(self) -> bool:
         if not (self.proved and isinstance(self.value, bool)):

@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..autodiff.internal import in_ascii, printable
+
 
 class Layout(NamedTuple):
     title: str
@@ -17,15 +19,17 @@ class Layout(NamedTuple):
 
 
 class Tabular:
-    """A result that shows itself as a table, with notes below."""
+    """A result that shows itself as a table, with notes below. As text it is in ASCII."""
 
     def _layout(self) -> Layout:
         raise NotImplementedError
 
     def __repr__(self) -> str:
         title, header, rows, notes = self._layout()
+        header, *rows = [[in_ascii(x) for x in row] for row in (header, *rows)]
+        title, notes = in_ascii(title), [in_ascii(note) for note in notes]
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        table = [header, ["─" * width for width in widths], *rows] if rows else []
+        table = [header, ["-" * width for width in widths], *rows] if rows else []
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
         prose = [textwrap.fill(f"- {note}", 96, subsequent_indent="  ") for note in notes]
         return "\n\n".join(filter(None, [title, "\n".join(lines), "\n".join(prose)]))
@@ -48,4 +52,4 @@ class Tabular:
             [markup.sub(r"\\\g<0>", " ".join(x.split())) for x in row] for row in (header, *rows)
         ]
         table.insert(1, ["---"] * len(header))
-        return "\n".join(f"| {' | '.join(row)} |" for row in table)
+        return printable("\n".join(f"| {' | '.join(row)} |" for row in table), "xmlcharrefreplace")

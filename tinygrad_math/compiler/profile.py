@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import drawing_from
+from ..autodiff.internal import drawing_from, printable
 from ..autodiff.program import Node
 from .expressions import cost
 from .plan import Plan
@@ -36,14 +36,15 @@ class Profile:
 
     def __repr__(self) -> str:
         text = [f"{_duration(self.total)} in kernels, for each call"]
+        total = self.total or 1  # a small step can be quicker than the clock's tick
         tables = {"line": self.lines, "module": self.modules, "op": self.ops}
         for title, table in (tables | {"still in NumPy": self.in_numpy}).items():
             rows = [(key.replace(os.getcwd() + os.sep, ""), x) for key, x in table.items()]
             if len(rows) > _ROWS:
                 rows[_ROWS - 1 :] = [("the rest", sum(x for _, x in rows[_ROWS - 1 :]))]
             text += ["", title if rows else f"{title}: none"]
-            text += [f"{x / self.total:6.0%} {_duration(x):>9}  {key}" for key, x in rows]
-        return "\n".join(text)
+            text += [f"{x / total:6.0%} {_duration(x):>9}  {key}" for key, x in rows]
+        return printable("\n".join(text))
 
 
 def _duration(seconds: float) -> str:

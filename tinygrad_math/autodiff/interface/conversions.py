@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import tensor
 from ..mode import MODE, user_frame
+from ..printing import printable
 from . import copying, dispatch
 from .arrays import Array, Shape
 from .size import size_of
@@ -143,7 +144,7 @@ class Conversions:
         if self.dtype.name not in ("float64", "int64", "bool"):
             parts.append(f"dtype={self.dtype}")
         if self.name is not None:
-            parts.append(f"name={self.name!r}")
+            parts.append(printable(f"name={self.name!r}"))
         if self._needs_grad:
             parts.append(f"op={self.op.name}" if self.op else "requires_grad=True")
         return f"{start}{', '.join(parts)})"

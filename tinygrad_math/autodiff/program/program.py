@@ -15,6 +15,7 @@ from ..mode import MODE, using
 from ..op import Op
 from ..ops.bundles import output
 from ..ops.elementwise import detach
+from ..printing import printable
 from ..tensor import LOST, Tensor
 from .listing import listing
 from .node import Node, State
@@ -47,7 +48,7 @@ class Program:
         return [x for x in leaves_of(self.result) if isinstance(x, Node)]
 
     def __repr__(self) -> str:
-        return listing(self)
+        return printable(listing(self))
 
     def __call__(self, *args: Any) -> Any:
         """Run the ops on arguments of the recorded shapes, and on the state as it is now."""
