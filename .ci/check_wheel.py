@@ -52,7 +52,7 @@ with tempfile.TemporaryDirectory() as name:
     try_in(scratch / "wheel", requirements, EXAMPLE[1] + PACKAGED_FILES)
     print("The wheel works with NumPy", LOWEST[1])
 
-    requirements = [f"tinygrad-math[compiler,plot] @ git+{ROOT.as_uri()}"]
+    requirements = [f"git+{ROOT.as_uri()}", "tinygrad-math[compiler,plot]"]
     try_in(scratch / "git", requirements, EXAMPLE[1], PATH=str(scratch / "nothing"))
     if not list((scratch / "git").glob("tinygrad_math/*")):
         sys.exit("The README's example built no C. It may take too few steps to repay a build.")

@@ -35,9 +35,31 @@ class Recurrent(nn.Module):
 
 
 def science(small, large):
-    waves = tm.sin(small) + tm.arctan(small) + tm.log1p(small**2) + (small**2) ** 0.3
     root = tm.linalg.cholesky(large @ large.T + np.eye(len(large)))
-    return tm.linalg.solve(waves, small).sum() + (large[:1] @ root).sum()
+    return tm.linalg.solve(small, small.cumsum(0)).sum() + (large[0] @ root).sum()
+
+
+def functions(x, y):
+    """Most of these call the C library, which differs from one system to the next."""
+    of_one = "sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh exp expm1 log"
+    of_one += " log2 log10 log1p sqrt cbrt rint floor ceil"
+    of_two = "arctan2 hypot copysign power remainder logaddexp"
+    return (
+        {name: getattr(np, name)(x) for name in of_one.split()}
+        | {name: getattr(np, name)(x, y) for name in of_two.split()}
+        | {name: getattr(tm.special, name)(x) for name in ("gammaln", "gamma", "digamma", "erfc")}
+    )
+
+
+def check_functions(dtype):
+    sizes = np.array([0, 1e-30, 1e-8, 0.3, 0.5, 0.999, 1, 1.001, 2.5, 3, 20, 80, 1e7, 1e30, np.inf])
+    x, y = map(tm.Tensor, np.meshgrid(*[np.array([*sizes, *-sizes, np.nan], dtype)] * 2))
+    step, tolerance = tm.jit(functions, backend="c"), 100 * np.finfo(dtype).eps
+    with np.errstate(all="ignore"):
+        expected, (*_, found) = functions(x, y), [step(x, y) for _ in range(4)]
+    for name in expected:
+        pair = np.asarray(found[name]), np.asarray(expected[name])
+        np.testing.assert_allclose(*pair, tolerance, 1e-37, err_msg=name)
 
 
 def main():
@@ -52,6 +74,8 @@ def main():
         matrices = tm.Tensor(rng.normal(size=(4, 4))), tm.Tensor(rng.normal(size=(40, 40)))
         np.testing.assert_allclose(step(*matrices).item(), science(*matrices).item(), rtol=1e-8)
     assert not step.profile().in_numpy, step.profile()
+    check_functions(np.float32)
+    check_functions(np.float64)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,15 @@ def install():
     pip = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:", "--no-compile"]
     target = ["--platform=win_amd64", "--python-version=3.11", "--target", HOME / "packages"]
     # Later releases of safetensors do not load under Wine 8.
-    packages = ["numpy", "graphviz", "pygraphviz", "safetensors==0.4.3", "tqdm", "colorama"]
+    packages = [
+        "numpy",
+        "scipy",
+        "graphviz",
+        "pygraphviz",
+        "safetensors==0.4.3",
+        "tqdm",
+        "colorama",
+    ]
     subprocess.run([*pip, *target, *packages], check=True)
 
 
@@ -70,7 +78,8 @@ def run(*arguments):
                 answer(request)
             time.sleep(0.05)
     print(wine.result().stdout)
-    wine.result().check_returncode()
+    if wine.result().returncode:
+        sys.exit("That failed under Wine.")
 
 
 if not (HOME / "packages").exists():

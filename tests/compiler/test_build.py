@@ -184,6 +184,7 @@ def test_under_address_sanitizer(tmp_path):
     assert kernel_tests(tmp_path, selection, CC="gcc -fsanitize=address", **settings) == 0
 
 
+@posix_only
 @pytest.mark.parametrize(
     "command", ["clang", "gcc -mno-avx512f", "gcc -mno-avx", "gcc -mno-avx -DBYTES=64"]
 )
