@@ -119,7 +119,7 @@ def _named(letter: str, nodes: list[Node]) -> dict[str, Node]:
 
 def _refusal(value: Value) -> str:
     where = f" at {value.node.line}" if value.node and value.node.line else ""
-    if value.op is None or any(x.dtype not in C_TYPES for x in (value, *value.inputs)):
+    if value.op is None or any(x.dtype not in C_TYPES for x in (value.whole(), *value.inputs)):
         return f"export_c: C99 has no float16, which is used{where}. Use model.astype('float32')."
     if value.op is effects.draw:
         remedy = "A C file has no random stream, so pass the noise in as an input"

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..autodiff.internal import Array, Tensor, as_plain_tensor, as_tensor, generator
 from ..autodiff.ops.elementwise import piecewise
-from ..compiler.compiled import Compiled, as_our_own, expect_calls, jit, start_eagerly
+from ..compiler.compiled import Compiled, as_our_own, expect_calls, jit
 from ..compiler.series import each
 from ..nn.inputs import Inputs
 from ..nn.normalization import BatchNorm
@@ -43,21 +43,18 @@ class _Batches(NamedTuple):
 
 
 class Steps:
-    """The steps of one call of `fit`, or if they are `lasting`, of any number of such calls.
+    """The steps of one call of `fit`.
 
     A weighted mean divides by its batch's weights, which would make a light batch count as much as
     a heavy one. So its gradient is scaled by the batch's mean weight over that of all the data.
     """
 
-    def __init__(self, run: Run, loss: Measure, backend: str, lasting: bool = False) -> None:
-        self.run, self.team, self.backend, self.lasting = run, run.team, backend, lasting
+    def __init__(self, run: Run, loss: Measure, backend: str) -> None:
+        self.run, self.team, self.backend = run, run.team, backend
         self.loss, self.score = loss, scorer(loss, "the loss")
         self.needs_weights = False
         """Whether to weight by 1, to learn a mean's divisor, which may differ by rank or be 0."""
         self._steps: dict[tuple[int | None, float], Compiled] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()  # a pickle or a deep copy of their holder has None in their place
 
     def passes(
         self, data: Samples | Stream, batch_size: int, epochs: int, shuffle: bool
@@ -76,8 +73,7 @@ class Steps:
         for size, group in itertools.groupby(parts, len):
             alike, (share, fraction) = list(group), team.share(range(size))
             step = self._step(size, fraction)
-            if not self.lasting:  # each knows how often it will run
-                expect_calls(step, len(alike) * epochs, plan[0][0] if plan else None)
+            expect_calls(step, len(alike) * epochs, plan[0][0] if plan else None)
             positions = np.arange(alike[0].start, alike[-1].stop).reshape(-1, size)
             count = max(1, int(_GATHERED / (size * row_bytes)))
             plan += [(step, share, positions[i : i + count]) for i in range(0, len(alike), count)]
@@ -140,9 +136,7 @@ class Steps:
 
     def _step(self, size: int | None, fraction: float) -> Compiled:
         if (size, fraction) not in self._steps:
-            step = self._steps[size, fraction] = self._compiled(fraction)
-            if self.lasting:
-                start_eagerly(step)
+            self._steps[size, fraction] = self._compiled(fraction)
         return self._steps[size, fraction]
 
     def _compiled(self, fraction: float) -> Compiled:
