@@ -62,9 +62,25 @@ def together(built, functions, inputs, compiler):
 
 
 @pytest.mark.parametrize(("compiler", "dtype"), [("gcc", "float32"), ("clang", "float64")])
-def test_the_table_of_ops_with_their_gradients(built, compiler, dtype):
-    functions = [partial(lambda case, *xs: value_and_gradients(case, xs), x) for x in table.CASES]
-    together(built, functions, lambda seed: [x.inputs(dtype, seed) for x in table.CASES], compiler)
+@pytest.mark.parametrize("third", range(3))  # ctypes passes at most 1,024 arguments
+def test_the_table_of_ops_with_their_gradients(built, compiler, dtype, third):
+    cases = table.CASES[third::3]
+    functions = [partial(lambda case, *xs: value_and_gradients(case, xs), x) for x in cases]
+    together(built, functions, lambda seed: [x.inputs(dtype, seed) for x in cases], compiler)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_integers_and_booleans(built, compiler):
+    def f(a, u, p, q):
+        return [
+            *(abs(u), np.sign(u), np.maximum(a, u), u % 7, a > a, np.isnan(a), -a, ~u, u.max()),
+            *(p * q, p + q, p & q, ~p, p > q, p == p, np.maximum(p, q), abs(p), np.isfinite(p)),
+        ]
+
+    p = np.array([True, True, False, False])
+    arrays = np.int32([-3, 0, 5, 900]), np.uint8([0, 1, 200, 255]), p, p[[0, 2, 1, 3]]
+    for y, expected in zip(built(f, arrays, compiler)(*arrays), f(*arrays), strict=True):
+        assert_array_equal(y, expected, strict=True)
 
 
 @pytest.mark.parametrize(("compiler", "dtype"), [("clang", "float32"), ("gcc", "float64")])

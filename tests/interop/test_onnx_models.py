@@ -1,6 +1,7 @@
 """Whole models: a free batch size, what is refused, and what is left untouched."""
 
 import os
+import sys
 
 import numpy as np
 import onnx
@@ -280,9 +281,9 @@ def test_all_of_a_model_counts_towards_the_size_of_a_file(kind, path, monkeypatc
         "nodes": nn.Sequential(*["tanh"] * 100),
     }[kind]
     tm.export_onnx(model, table[:2], path)
-    size, limit = path.stat().st_size, "tinygrad_math.interop.onnx.translate._MOST_BYTES"
-    monkeypatch.setattr(limit, size)
+    size, writer = path.stat().st_size, sys.modules["tinygrad_math.interop.onnx.translate"]
+    monkeypatch.setattr(writer, "_MOST_BYTES", size)
     tm.export_onnx(model, table[:2], path)
-    monkeypatch.setattr(limit, 0.85 * size)
+    monkeypatch.setattr(writer, "_MOST_BYTES", 0.85 * size)
     with pytest.raises(ValueError, match="one ONNX file holds less than 2"):
         tm.export_onnx(model, table[:2], path)

@@ -66,10 +66,20 @@ _SOURCE = """\
 
 {helpers}
 
+/* An op has one formula for every dtype, so it may test an integer for NaN, say. */
+#if defined(__GNUC__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wtautological-compare"
+#pragma GCC diagnostic ignored "-Wtype-limits"
+#pragma GCC diagnostic ignored "-Wint-in-bool-context"
+#endif
 int {name}_with({name}_arena *arena, {parameters}) {{
 {statements}
   return 0;
 }}
+#if defined(__GNUC__)
+#pragma GCC diagnostic pop
+#endif
 
 int {name}({parameters}) {{
   static {name}_arena arena;
