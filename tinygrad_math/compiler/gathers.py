@@ -45,8 +45,8 @@ def _without_masks(lowering: Lowering, key: Any, arrays: Sequence[View]) -> tupl
     given, parts, indices = iter(arrays), list[Any](), list[View]()
     for part in key:
         found = [next(given)] if part == indexing.ARRAY else []
-        if found and (x := found[0]).dtype == bool and x.shape and x.base.constant is not None:
-            mask = x.on(np.ascontiguousarray(x.base.constant))
+        mask = found[0].known() if found and found[0].dtype == bool else None
+        if mask is not None and mask.ndim:
             found = [lowering.constant(positions) for positions in mask.nonzero()]
         parts += [part] * (len(found) or 1)
         indices += found

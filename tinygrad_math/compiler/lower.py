@@ -62,22 +62,14 @@ class Lowering:
             return self.constant(node.value)
         if op is None:
             return self.append(Value("source", shape, dtype))
-        if (
-            self.standalone
-            and op.built_in
-            and op.pure
-            and inputs
-            and not any(x.size for x in inputs)
-        ):
+        reads_nothing = inputs and not any(x.size for x in inputs)
+        if self.standalone and reads_nothing and op.built_in and op.pure:
             empty = [np.empty(x.shape, x.dtype) for x in inputs]
             return self.constant(np.asarray(evaluate(op, empty, node.args)))
         skips_empty_parts = self.standalone and op in (shapes.concatenated, indexing.scatter)
         if node.size and (skips_empty_parts or all(x.size for x in inputs)):
-            if (
-                op in _RULES
-                and has_lowering(node)
-                and (view := _RULES[op](self, node, *inputs, **node.args))
-            ):
+            rule = _RULES.get(op) if has_lowering(node) else None
+            if rule and (view := rule(self, node, *inputs, **node.args)):
                 return view
             if op.c_expression and (
                 op.built_in or shape == np.broadcast_shapes(*(x.shape for x in inputs))
@@ -103,11 +95,15 @@ class Lowering:
             self.known[key] = self.append(value)
         return self.known[key]
 
-    def constant(self, array: Array, *, whole: bool = False) -> View:
+    def constant(self, array: Array) -> View:
         """Constants are data, so graphs that differ only in them share their C."""
         flat = array.reshape(-1)
-        if not whole and flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
+        if flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
             return self.constant(flat[:1].reshape(())).broadcast(array.shape)
+        return self.stored(array)
+
+    def stored(self, array: Array) -> View:
+        """A constant with memory for each of its elements, though they may all be equal."""
         key = (array.shape, array.dtype, array.tobytes())
         return self.once(key, Value("source", array.shape, array.dtype, constant=array))
 
@@ -139,14 +135,9 @@ class Lowering:
         return view._replace(base=clone)
 
     def copied(self, view: View, dtype: Any = None) -> View:
-        if (
-            view.base.constant is not None
-            and view.size <= view.base.size
-            and (dtype or view.dtype) == view.dtype
-        ):
-            return self.constant(
-                view.on(np.ascontiguousarray(view.base.constant)).copy(), whole=True
-            )
+        is_only_rearranged = view.size <= view.base.size and (dtype or view.dtype) == view.dtype
+        if is_only_rearranged and (array := view.known()) is not None:
+            return self.stored(array.copy())
         return self.share(copy_of(view, dtype))
 
     def dense(self, view: View, dtype: Any = None) -> View:

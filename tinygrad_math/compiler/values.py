@@ -136,6 +136,11 @@ class View(NamedTuple):
         part = model[key if ... in key else (*key, ...)]
         return self.strided(part.shape, part.strides, part.ctypes.data - model.ctypes.data)
 
+    def known(self) -> Array | None:
+        """Its elements, if it is a view of a constant."""
+        constant = self.base.constant
+        return None if constant is None else self.on(np.ascontiguousarray(constant))
+
     def on(self, memory: Array) -> Array:
         """The array that the view describes, given the memory of its base."""
         size = self.dtype.itemsize

@@ -201,7 +201,8 @@ def _build_all(sources: dict[str, str], folder: Path | None) -> None:
 
 def load(sources: list[str]) -> dict[str, ctypes.CDLL]:
     """The library for each source, from memory, from the cache or newly built."""
-    keys = {source: _digest((compiler() + source).encode()) for source in sources}
+    identity = compiler()
+    keys = {source: _digest((identity + source).encode()) for source in sources}
     missing = {key: source for source, key in keys.items() if key not in _loaded}
     folder = _folder() if missing else None
     for key in list(missing):

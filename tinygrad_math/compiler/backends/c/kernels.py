@@ -47,12 +47,7 @@ class Kernels:
         code = "\n".join(
             f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
         )
-        turns = bool(re.search(r"(sin|cos|tan)_\d", code))
-        headers = [text("elementary.h", 32)] * (turns or "_32(" in code)
-        headers += [text("trigonometric.h")] * turns
-        headers += [text("elementary.h", 64)] * ("_64(" in code)
-        headers += [text("special.h")] * ("special_" in code)
-        self.source = "\n".join(["#include <math.h>", text("kernel.h"), *headers, code])
+        self.source = _with_headers(code)
         self.threads = threads.count()
         self.products = products.Products(self.threads)
         self.instructions: dict[Step, Instruction] = {}
@@ -104,6 +99,16 @@ class Kernels:
     def libraries(self) -> dict[str, ctypes.CDLL]:
         used = [x.kernel[0] for each in self.with_bodies() for x in each.instructions.values()]
         return build.load(list(dict.fromkeys([driver_source(), *used])))
+
+
+def _with_headers(code: str) -> str:
+    """The kernels, after the functions that they call."""
+    turns = bool(re.search(r"(sin|cos|tan)_\d", code))
+    headers = [text("elementary.h", 32)] * (turns or "_32(" in code)
+    headers += [text("trigonometric.h")] * turns
+    headers += [text("elementary.h", 64)] * ("_64(" in code)
+    headers += [text("special.h")] * ("special_" in code)
+    return "\n".join(["#include <math.h>", text("kernel.h"), *headers, code])
 
 
 def _address(built: ctypes.CDLL, name: str) -> int:
