@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from ..autodiff.internal import Array, Tensor, as_plain_tensor, generator
 from ..compiler.compiled import Compiled, as_our_own, expect_calls, jit, start_eagerly
 from ..compiler.series import each
 from ..nn.normalization import BatchNorm
-from ..training.data import batches
+from ..training.data import batches, stacks
 from ..training.state import Run
 
 _GATHERED = 2**17
@@ -63,20 +62,16 @@ class Descent:
     ) -> Iterator[tuple[Compiled, Array]]:
         """Positions with a row for each of some batches of one size, and the step for those."""
         least = 2 if any(isinstance(m, BatchNorm) for m in self.run.modules) else 1
-        for size, group in itertools.groupby(batches(len(order), batch_size, least), len):
-            alike = list(group)
+        parts = batches(len(order), batch_size, least)
+        for size, count, stacked in stacks(parts, _GATHERED // width):
             if size not in self._steps:
                 step = self._compiled()
                 if epochs is None:
                     start_eagerly(step)
                 else:
-                    expect_calls(step, len(alike) * epochs, next(iter(self._steps.values()), None))
+                    expect_calls(step, count * epochs, next(iter(self._steps.values()), None))
                 self._steps[size] = step
-            rows = order[alike[0].start : alike[-1].stop].reshape(-1, size)
-            count = max(1, _GATHERED // (size * width))
-            yield from (
-                (self._steps[size], rows[i : i + count]) for i in range(0, len(rows), count)
-            )
+            yield from ((self._steps[size], order[positions]) for positions in stacked)
 
     def _compiled(self) -> Compiled:
         run, objective = self.run, self.objective

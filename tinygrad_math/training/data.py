@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -152,3 +153,11 @@ def batches(n: int, batch_size: int, least: int = 1) -> list[range]:
     if len(starts) > 1 and n - starts[-1] < least:
         starts.pop()
     return [range(start, stop) for start, stop in itertools.pairwise([*starts, n])]
+
+
+def stacks(parts: list[range], rows_at_once: int) -> Iterator[tuple[int, int, list[Array]]]:
+    """Each size of batch, how many have it, and their positions in arrays with a row for each."""
+    for size, group in itertools.groupby(parts, len):
+        alike, count = list(group), max(1, rows_at_once // size)
+        positions = np.arange(alike[0].start, alike[-1].stop).reshape(-1, size)
+        yield size, len(alike), [positions[i : i + count] for i in range(0, len(alike), count)]

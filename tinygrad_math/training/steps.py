@@ -9,7 +9,6 @@ step, so that Ctrl-C is not kept waiting.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -22,7 +21,7 @@ from ..compiler.compiled import Compiled, as_our_own, expect_calls, jit
 from ..compiler.series import each
 from ..nn.inputs import Inputs
 from ..nn.normalization import BatchNorm
-from .data import Samples, batches
+from .data import Samples, batches, stacks
 from .pairing import Measure
 from .state import Run
 from .streams import Stream
@@ -70,13 +69,11 @@ class Steps:
         parts = batches(n, batch_size, least=2 * team.size if normalises else 1)
         row_bytes = sum(x.nbytes for x in data.arrays().values()) / n
         plan: list[tuple[Compiled, slice, Array]] = []  # with positions, a row for each batch
-        for size, group in itertools.groupby(parts, len):
-            alike, (share, fraction) = list(group), team.share(range(size))
+        for size, count, stacked in stacks(parts, int(_GATHERED / row_bytes)):
+            share, fraction = team.share(range(size))
             step = self._step(size, fraction)
-            expect_calls(step, len(alike) * epochs, plan[0][0] if plan else None)
-            positions = np.arange(alike[0].start, alike[-1].stop).reshape(-1, size)
-            count = max(1, int(_GATHERED / (size * row_bytes)))
-            plan += [(step, share, positions[i : i + count]) for i in range(0, len(alike), count)]
+            expect_calls(step, count * epochs, plan[0][0] if plan else None)
+            plan += [(step, share, positions) for positions in stacked]
         mean = 1.0 if weight is None else float(weight.mean())
 
         def shuffled() -> Iterator[_Batches]:
