@@ -15,7 +15,7 @@ from ..autodiff.interface.arrays import is_along_rows, is_long_sum
 from ..autodiff.internal import Array, Shape, check, evaluate
 from ..autodiff.ops import bundles, convolutions, indexing, reductions, shapes, sorting, windows
 from ..autodiff.ops import elementwise as e
-from ..autodiff.ops.products import matmul
+from ..autodiff.ops.products import linear, matmul
 from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form, loop, loop_with_effects
 from . import gathers, pieces, products
@@ -302,6 +302,7 @@ _RULES: dict[Op | None, Callable[..., View | None]] = {
     reductions.largest: Lowering.lower_reduction,
     reductions.smallest: Lowering.lower_reduction,
     matmul: products.matmul,
+    linear: products.linear,
     convolutions.convolve: products.convolve,
     convolutions.convolve_transposed: products.convolve_transposed,
     convolutions.kernel_gradient: products.kernel_gradient,
@@ -313,6 +314,7 @@ _RULES: dict[Op | None, Callable[..., View | None]] = {
 }
 _ONLY_IF: dict[Op | None, Callable[[Node], bool]] = {
     windows.overlap_add: pieces.tiles_exactly,
+    linear: products.has_one_float_dtype,
     convolutions.convolve: products.can_slide,
     convolutions.convolve_transposed: products.has_one_float_dtype,
     convolutions.kernel_gradient: products.can_slide,

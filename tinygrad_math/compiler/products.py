@@ -98,6 +98,12 @@ def matmul(lowering: Lowering, node: Node, a: View, b: View) -> View | None:
     return lowering.reshaped(y, node.shape)
 
 
+def linear(lowering: Lowering, node: Node, x: View, weight: View, *bias: View) -> View | None:
+    """Recording its expansion would take three copies of the weight."""
+    y = matmul(lowering, node, x, weight.swapped())
+    return lowering.map(elementwise.add, node.shape, node.dtype, y, *bias) if y and bias else y
+
+
 def _factor(lowering: Lowering, x: View, dtype: Any) -> View:
     """A matrix whose rows or columns are in order."""
     steps = [s for s, n in zip(x.strides[-2:], x.shape[-2:], strict=True) if n > 1]
