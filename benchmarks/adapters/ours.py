@@ -1,8 +1,11 @@
+import tempfile
+from pathlib import Path
+
 import numpy as np
 
 import tinygrad_math as tm
 from demos import distilgpt2, resnet18
-from tinygrad_math import nn, optim
+from tinygrad_math import jit, nn, optim
 from tinygrad_math.nn import functional as F
 
 from .. import formulas
@@ -18,7 +21,7 @@ def make(workload: Workload, compiled: bool = False):
         builds = {"per-sample": _per_sample, "resnet18": _resnet18, "distilgpt2": _distilgpt2}
         step, batches = builds.get(workload.kind, _training)(workload), workload.batches()
         batches = batches if compiled else [tuple(map(tm.Tensor, batch)) for batch in batches]
-    return (tm.jit(step, backend="c") if compiled else step), batches
+    return (jit(step, backend="c") if compiled else step), batches
 
 
 class LSTM(nn.Module):
@@ -140,16 +143,20 @@ def _per_sample(workload: Workload):
     return lambda x, y: list(gradients(params, x, y).values())
 
 
+def _loaded(workload: Workload, build) -> nn.Module:
+    with tempfile.TemporaryDirectory() as folder:
+        workload.write(path := Path(folder, "model.safetensors"))
+        return tm.load(path, build()).eval()
+
+
 def _resnet18(workload: Workload):
-    model = resnet18.ResNet18().eval()
-    model.load_state_dict(model.state_dict() | workload.state())
+    model = _loaded(workload, resnet18.ResNet18)
     return tm.no_grad()(lambda x: model(x))
 
 
 def _distilgpt2(workload: Workload):
     """The demo's cache grows. This one has all its slots from the start, so that it compiles."""
-    model, length = distilgpt2.GPT2(), workload.length
-    model.load_state_dict(workload.state())
+    model, length = _loaded(workload, distilgpt2.GPT2), workload.length
     cache = [tm.Tensor(np.concatenate([x, 0 * x], axis=2)) for x in workload.cache()]
     seen, slots = tm.Tensor(0, dtype=int), tm.Tensor(np.arange(2 * length))
 
