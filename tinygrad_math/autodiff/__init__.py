@@ -10,6 +10,7 @@ sparse.py     gradients that know where they are exactly zero, as behind a branc
 usage.py      which elements of an op's inputs are used. It carries those zeros upstream
 checks.py     error messages. With trials.py and peeking.py, the checks around a user's op
 anomaly.py    the observer that finds where a NaN is made
+recipe.py     what stands in for a large array while `jit` records
 program/      Program, the tape that records one, and tracing, which records a loop's body
 transforms/   grad and its kin, vmap, forward mode, and the one loop op behind scan and cond
 internal.py   what other packages may use beyond the public names

@@ -80,6 +80,8 @@ def backpropagate(
                 del found[node]  # to free its memory
             for observer in mode.observers:
                 observer.visiting(node)
+                if keep_all:
+                    found[node] = observer.keeping(found[node])
             for i, part in chain_rule(node, g, wanted, symbolic):
                 for observer in mode.observers:
                     observer.passed(node, i, g, part)

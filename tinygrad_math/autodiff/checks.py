@@ -16,6 +16,7 @@ from . import ops
 from .interface.arrays import Shape, to_array
 from .mode import using
 from .peeking import followed, on_arrays
+from .recipe import at_hand
 from .sparse import dense
 from .tensor import LOST, Tensor, as_tensor
 
@@ -82,6 +83,7 @@ def evaluate(op: Op, values: Sequence[Any], args: Mapping[str, Any]) -> Any:
     """
     count = op.output_count
     with using(grad=False, observers=()), np.errstate(all="ignore"):
+        values = list(map(at_hand, values))
         if op.built_in:
             result = op.forward(*values, **args)
             return result if count == 1 else ops.bundles.pack(result)

@@ -46,6 +46,7 @@ from .mode import (
 from .ops.effects import check, drawing_from, generator, require, uniform
 from .ops.registry import composite, compute, primitive
 from .printing import in_ascii, printable
+from .recipe import Recipe
 from .sparse import dense
 from .tensor import LOST, Tensor, TensorLike, as_tensor, tick, wrap
 from .transforms.batch_rules import batch_as_loss, batch_on_leading_axis

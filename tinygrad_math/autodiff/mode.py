@@ -55,6 +55,10 @@ class Observer:
     def passed(self, node: Tensor, position: int, g: Any, part: Any) -> None:
         """A backward pass turned the node's gradient g into a part for one of its inputs."""
 
+    def keeping(self, g: Any) -> Any:
+        """What a backward pass is to keep as an inner node's gradient g."""
+        return g
+
     def differentiated(self, found: Mapping[Tensor, Any]) -> None:
         """A backward pass ended with these gradients."""
 

@@ -2,9 +2,9 @@
 
 The stages, and their files:
 
-record    recording.py, effects.py
+record    recording.py, effects.py, forgetting.py
     The program has every op, those of the backward pass and the optimizer too. The effects are what
-    the function stored.
+    the function stored. To save memory, large values are forgotten, and computed again if read.
 guard     guards/
     A profile hook sees which functions run, and their bytecode shows which parts of each name they
     use. A walk from there, through closures, globals, defaults, classes and imports, notes each

@@ -25,6 +25,7 @@ from ..autodiff.program import Program, Tape, first_difference, simplified
 from ..autodiff.transforms.loop import FASTER, LOOPS, work
 from . import collector
 from .effects import Effects
+from .forgetting import ForgetfulTape
 from .guards.arguments import Arguments, require_distinct, require_layout
 from .guards.places import ABSENT
 from .guards.source import Guards
@@ -84,21 +85,24 @@ class Recording:
         """Call the function. However that ends, Ctrl-C included, no recorder stays switched on."""
         context = contextvars.copy_context()
         context.run(FASTER.set, long_loops)
+        tape = ForgetfulTape()
         try:
             collector.pause(self)
-            result = context.run(self._run, function)
+            result = context.run(self._run, function, tape)
+            tape.remember()
             collector.resume(self)
         except BaseException:  # and not `finally`, which Ctrl-C could cut short
             collector.resume(self)
+            tape.remember()
             raise
         for variable, value in context.items():
             if variable is not FASTER and variable.get(ABSENT) is not value:
                 variable.set(value)
         return result
 
-    def _run(self, function: Callable[..., Any]) -> Any:
+    def _run(self, function: Callable[..., Any], tape: Tape) -> Any:
         """It may change the tensors that it is given, so to the program they are state."""
-        tape, reach = Tape(keeps=False), self.watcher.reach
+        reach = self.watcher.reach
         for tensor in reversed(self.positions):
             tape.node(tensor)
         self.arguments.push(reach, function)
@@ -125,7 +129,8 @@ class Recording:
         self._make_guards()
         self.costly = [x for x in reach.places.values() if x.cost > _COSTLY]
         effects.outputs = []  # a recording outlives the call, and its graph must not
-        return released(tape.result)
+        result, tape.result = tape.result, None
+        return released(result)
 
     def _was_reached(self, tensor: Tensor) -> bool:
         return tensor in self.positions or tensor in self.watcher.reach.tensors

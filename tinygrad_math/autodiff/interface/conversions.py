@@ -11,6 +11,7 @@ import numpy as np
 from .. import tensor
 from ..mode import MODE, user_frame
 from ..printing import printable
+from ..recipe import at_hand
 from . import copying, dispatch
 from .arrays import Array, Shape
 from .size import size_of
@@ -69,7 +70,7 @@ class Conversions:
             observer.escaped(how, self)  # type: ignore[arg-type]
         if self._needs_grad and (reads := READS.get()) is not None and how != _PRINTING:
             reads.append(self)
-        return self._value
+        return at_hand(self._value)
 
     def _warn_if_gradient_is_dropped(self, how: str, remedy: str) -> None:
         if self._needs_grad and MODE.get().grad:
