@@ -42,10 +42,10 @@ def descending(look):
     def step():
         doubled = (-w) * -2
         h = tm.sin(doubled)
-        for _ in range(8):  # so that neither is among the recent values
-            h2 = tm.square(h) + 0
-        (h2 * 3).sum().backward()
+        (tm.square(h) * 3).sum().backward()
         w.data -= w.grad
+        for _ in range(8):  # so that neither is among the recent values
+            tm.exp(w)
         return look(h, doubled)
 
     with warnings.catch_warnings():
