@@ -154,3 +154,11 @@ def test_a_row_that_fails_by_its_draw_gets_no_second_draw(seed):
     with pytest.raises(IndexError):
         list(series.each(tm.jit(step, "c"), np.zeros((1000, 1))))
     assert count.item() == np.argmax(np.random.default_rng(seed).random(1000, "f") >= 0.99)
+
+
+@pytest.mark.parametrize(("width", "expected"), [(20, 1), (400, 2)])
+def test_fit_compiles_a_short_last_batch_whose_products_are_large(width, expected, recordings):
+    model, x = nn.Linear(width, width), np.zeros((88, width), "f")
+    sgd = optim.SGD(model.parameters(), 0.1)
+    tm.fit(model, x, x, loss=F.mse_loss, optimizer=sgd, epochs=20, batch_size=16, progress=False)
+    assert len(recordings) == expected

@@ -14,6 +14,10 @@ FEW_CALLS = 20
 SOME_CALLS = 100
 """The same, where less is to be gained, as on the short last batch of each epoch."""
 
+THREADED = 2**20
+"""Multiply-adds from which NumPy's BLAS shares a product between threads. Those then spin for about
+0.1 s, and take the cores from ours. So one eager call slows many replays of another function."""
+
 # These are in eager calls of the function. After a recording, each plan binds the state again.
 _RECORDING, _PLANNING, _BINDING = 100, 60, 10
 _EARNED_BY_A_CALL, _SAVED_BY_A_REPLAY = 0.15, 0.3

@@ -16,7 +16,7 @@ from ..autodiff.internal import MODE, SCOPE, Unguarded, user_frame
 from . import collector, obstacles
 from .backends.c import build
 from .backends.c.kernels import Kernels
-from .budget import SOME_CALLS, Budget
+from .budget import FEW_CALLS, SOME_CALLS, THREADED, Budget
 from .guards.arguments import Arguments, call_eagerly
 from .guards.source import MISS, Guards
 from .long_loops import LongLoops
@@ -304,14 +304,18 @@ class Compiled(Unguarded):
         return Compiled, (self._function, self._backend, self._check)
 
 
-def expect_calls(step: Compiled, calls: int, sibling: Compiled | None = None) -> None:
+def expect_calls(
+    step: Compiled, calls: int, sibling: Compiled | None = None, largest_product: int = 0
+) -> None:
     """Say how many calls are to come, so that "auto" can judge at once whether C pays.
 
-    A step and its `sibling` give one warning between them.
+    A step and its `sibling`, between whose calls it runs, give one warning between them.
     """
-    step._budget.last_call = step._budget.calls + calls
     if sibling and sibling is not step:
         step._warned, step._budget.few_calls = sibling._warned, SOME_CALLS
+        if largest_product >= THREADED and calls >= FEW_CALLS:
+            calls = sibling._budget.last_call - sibling._budget.calls
+    step._budget.last_call = step._budget.calls + calls
 
 
 def start_eagerly(step: Compiled) -> None:

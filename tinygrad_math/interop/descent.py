@@ -69,7 +69,8 @@ class Descent:
                 if epochs is None:
                     start_eagerly(step)
                 else:
-                    expect_calls(step, count * epochs, next(iter(self._steps.values()), None))
+                    first = next(iter(self._steps.values()), None)
+                    expect_calls(step, count * epochs, first, size * self.run.widest)
                 self._steps[size] = step
             yield from ((self._steps[size], order[positions]) for positions in stacked)
 

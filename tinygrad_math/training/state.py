@@ -45,6 +45,7 @@ class Run:
         self.model, self.optimizer, self.team = model, optimizer, team
         self.params = tuple(dict.fromkeys([*own, *optimizer.params]))
         self.tensors = list(dict.fromkeys([*state_of(model).values(), *self.params]))
+        self.widest = max(p.size for p in self.params)  # multiply-adds for a sample, in a product
         self.modules = [module for _, module in model.named_modules()]
 
     def clear_gradients(self) -> None:

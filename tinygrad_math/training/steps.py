@@ -1,10 +1,10 @@
 """The compiled training step, and one pass of it over the data.
 
 A step is recorded twice, or once if the model, the loss and the optimizer run only the library's
-code. A short last batch runs eagerly in a fit of under 100 epochs. Batches are gathered about a
-megabyte at a time, and C runs through them with no Python in between, unless the step has a part
-that is not in C or stores to an attribute. It returns every few milliseconds, or after each longer
-step, so that Ctrl-C is not kept waiting.
+code. A short last batch runs eagerly in a fit of under 100 epochs, or 20 if its products are large.
+Batches are gathered about a megabyte at a time, and C runs through them with no Python in between,
+unless the step has a part that is not in C or stores to an attribute. It returns every few
+milliseconds, or after each longer step, so that Ctrl-C is not kept waiting.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ class Steps:
         for size, count, stacked in stacks(parts, int(_GATHERED / row_bytes)):
             share, fraction = team.share(range(size))
             step = self._step(size, fraction)
-            expect_calls(step, count * epochs, plan[0][0] if plan else None)
+            expect_calls(step, count * epochs, plan[0][0] if plan else None, size * self.run.widest)
             plan += [(step, share, positions) for positions in stacked]
         mean = 1.0 if weight is None else float(weight.mean())
 
