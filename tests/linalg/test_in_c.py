@@ -63,7 +63,7 @@ def test_factorisations_of_low_rank_and_extreme_size():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("n", [33, 48, 101])
+@pytest.mark.parametrize("n", [33, 48, 101, 333])
 def test_large_triangles(n, dtype, monkeypatch):
     x = np.random.default_rng(n).normal(size=(2, n, n)).astype(dtype)
     p, tolerance = x @ x.mT / n + np.eye(n, dtype=dtype), 50 * np.finfo(dtype).eps
