@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tinygrad_math as tm
-from tinygrad_math.compiler import plan
+from tinygrad_math.compiler import plan, products
 from tinygrad_math.nn import functional as F
 
 from .test_kernels import replayed
@@ -27,12 +27,15 @@ def by_definition(x, w, g, stride, padding, dilation, groups):
     return y, of_x[:, :, *(slice(p, -p or None) for p in padding)], of_w
 
 
-def random_case(seed):
+def random_case(seed, narrow=False):
     pick, rng = random.Random(seed), np.random.default_rng(seed)
     rank = pick.choice([1, 2, 2])
     size, stride, dilation = (tuple(pick.choices([1, 2, 3], k=rank)) for _ in range(3))
     padding, more = (tuple(pick.choices([0, 1, 4], k=rank)) for _ in range(2))
     groups, n_in, n_out = pick.choice([(1, 1, 6), (1, 5, 19), (2, 3, 2), (9, 1, 1), (8, 1, 2)])
+    if narrow:  # so that the input's gradient is made of runs of pixels
+        size, stride, dilation = (*size[1:], 3 + seed % 4), (*stride[1:], 1), (*dilation[1:], 1)
+        groups, n_in, more = 1, pick.randint(1, 7), (*more[1:], pick.choice([0, 2, 11]))
     lengths = [(k - 1) * d + 1 + n for k, d, n in zip(size, dilation, more, strict=True)]
     counts = [(n + 2 * p) // s + 1 for n, p, s in zip(more, padding, stride, strict=True)]
     batch = pick.choice([1, 3, 8])
@@ -49,7 +52,8 @@ def convolved(x, w, g, **how):
 
 
 def test_convolutions_and_their_gradients_at_the_edges(monkeypatch):
-    cases = [random_case(seed) for seed in range(24)]
+    cases = [random_case(seed, narrow=seed >= 24) for seed in range(34)]
+    monkeypatch.setattr(products, "THIN_PRODUCT", 0)
     rng = np.random.default_rng(0)  # and one whose kernel's gradient is split in depth
     deep = [
         rng.integers(-4, 5, x).astype("f") for x in [(4, 2, 30, 30), (3, 2, 3, 3), (4, 3, 30, 30)]
@@ -82,3 +86,12 @@ def test_pooling_gives_the_gradient_to_the_first_largest_or_nan(channels_last):
 
     given = x.transpose(0, 2, 3, 1).copy() if channels_last else x
     assert_array_equal(replayed(f, given)[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(9, 31, 29, 5), (2, 700, 3, 11), (3, 5, 7, 11, 37)])
+def test_a_sum_for_each_channel_of_large_images(shape):
+    x = np.random.default_rng(0).integers(-4, 5, shape).astype("f")
+    axes = tuple(range(len(shape) - 1))
+    found = replayed(lambda x: [(2 * x).sum(axes), (x > 0).sum(axes)], x)
+    assert_array_equal(found[0], 2 * x.sum(axes), strict=True)
+    assert_array_equal(found[1], (x > 0).sum(axes), strict=True)

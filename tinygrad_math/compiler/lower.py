@@ -35,6 +35,14 @@ def has_lowering(node: Node) -> bool:
     return node.op in _RULES or bool(node.op and node.op.c_expression)
 
 
+def _is_for_each_channel(x: View, axis: Shape) -> bool:
+    """Whether a large reduction keeps only the channels of some images, which come last.
+
+    If it takes their columns first, its vectors are full, and each thread has its own images.
+    """
+    return x.size > 1 << 15 and len(axis) > 2 and axis == tuple(range(len(x.shape) - 1))
+
+
 def copy_of(view: View, dtype: np.dtype[Any] | None = None) -> Value:
     dtype = dtype or view.dtype
     value = Value("map", view.shape, dtype, e.cast, (view,), {"dtype": dtype})
@@ -208,6 +216,8 @@ class Lowering:
         """With the reduced axes kept, at length 1."""
         order = memory_order(len(x.shape), [x])
         x, axis = x.transposed(order), tuple(sorted(map(order.index, axis)))
+        if _is_for_each_channel(x, axis) and op is reductions.total:
+            x, axis = self.reduced(op, x, axis[1:-1], dtype), (axis[0], axis[-1])
         shape, kind, running = reductions.kept_shape(x.shape, axis), "call", dtype
         if shape != x.shape:
             long_doubles = dtype == np.float64 and x.size > 4096 * math.prod(shape)

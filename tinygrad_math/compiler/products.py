@@ -20,7 +20,7 @@ from ..autodiff.ops.convolutions import Sliding
 from ..autodiff.ops.windows import Widths
 from ..autodiff.program import Node
 from . import pieces
-from .values import FLOATS, TINY, Value, View
+from .values import FLOATS, TINY, Value, View, inverse
 
 if TYPE_CHECKING:
     from .lower import Lowering
@@ -230,8 +230,38 @@ def _phases(
 
 
 def convolve_transposed(lowering: Lowering, node: Node, y: View, w: View, how: Sliding) -> View:
+    is_plain = how.groups == how.stride[-1] == how.dilation[-1] == 1 and 3 <= how.size[-1] <= 8
+    is_narrow = is_plain and node.shape[1] < 8 and node.size * y.shape[1] > THIN_PRODUCT
+    return (_in_runs if is_narrow else _in_phases)(lowering, node.shape, y, w, how)
+
+
+def _in_runs(lowering: Lowering, shape: Shape, y: View, w: View, how: Sliding) -> View:
+    """A few channels would leave vectors part empty, so the k taps of the last axis join them.
+
+    Then each element of y gives a run of k pixels, and the runs of every k-th lie end to end.
+    """
+    (*size, k), rank, channels = how.size, len(how.size), shape[1]
+    w = w.transposed((0, rank + 1, *range(1, rank + 1)))
+    w = lowering.reshaped(w, (w.shape[0], k * channels, *size, 1))
+    others = how._replace(size=(*size, 1), padding=(*how.padding[:-1], (0, 0)))
+    order, parts, keys = _channels_last(rank), [], []
+    for first in range(min(k, y.shape[-1])):
+        some = y.indexed((..., slice(first, None, k)))
+        wanted = (shape[0], k * channels, *shape[2:-1], some.shape[-1])
+        runs = _in_phases(lowering, wanted, some, w, others).transposed(order)
+        runs = lowering.reshaped(runs, (*runs.shape[:-2], k * some.shape[-1], channels))
+        start = first - how.padding[-1][0]
+        low, high = max(start, 0), min(start + runs.shape[-2], shape[-1])
+        if low < high:
+            runs = runs.transposed(inverse(order))
+            parts.append(runs.indexed((..., slice(low - start, high - start))))
+            keys.append((..., slice(low, high)))
+    return pieces.assembled(lowering, shape, y.dtype, parts, keys, order)
+
+
+def _in_phases(lowering: Lowering, shape: Shape, y: View, w: View, how: Sliding) -> View:
     """Each phase of the result is a convolution of y with some of the taps, at stride 1."""
-    rank, lengths = len(how.size), node.shape[2:]
+    rank, lengths = len(how.size), shape[2:]
     befores = [before for before, _ in how.padding]
     axes = list(map(_phases, lengths, how.size, how.stride, befores, how.dilation))
     widths = []
@@ -250,17 +280,17 @@ def convolve_transposed(lowering: Lowering, node: Node, y: View, w: View, how: S
             *(slice(first, None, step) for first, step in zip(firsts, how.stride, strict=True)),
         )
         counts = map(len, map(range, firsts, lengths, how.stride))
-        shape = (how.groups, y.shape[0], *counts, *map(len, taps), w.shape[1])
+        windows = (how.groups, y.shape[0], *counts, *map(len, taps), w.shape[1])
         shifts = [s * x.step for s, x in zip(strides, starts, strict=True)]
         offset = sum(
             s * (x[0] + low) for s, x, (low, _) in zip(strides, starts, widths, strict=True)
         )
-        a = y.strided(shape, (channel * w.shape[1], sample, *strides, *shifts, channel), offset)
+        a = y.strided(windows, (channel * w.shape[1], sample, *strides, *shifts, channel), offset)
         b = w.indexed((..., *(slice(x.start, None, x.step) for x in taps)))
         b = lowering.dense(b.transposed((0, *range(3, 3 + rank), 1, 2)))
         b = lowering.reshaped(b, (how.groups, math.prod(b.shape[1:-1]), b.shape[-1]))
         parts.append(_as_image(lowering, _product(lowering, a, b, 1 + rank)))
         keys.append(key)
-    if len(parts) == 1 and parts[0].shape == node.shape:
+    if len(parts) == 1 and parts[0].shape == shape:
         return parts[0]
-    return pieces.assembled(lowering, node.shape, node.dtype, parts, keys, _channels_last(rank))
+    return pieces.assembled(lowering, shape, y.dtype, parts, keys, _channels_last(rank))
