@@ -4,6 +4,7 @@
    A tile of C stays in registers while a panel of B, a few vectors wide, streams past it from the
    first cache. The band of A that meets each panel stays in the second. */
 enum { PANEL = WIDE * LANES, DEPTH = BYTES == 64 ? 128 : 256, BAND = BITS == 32 ? 264 : 120 };
+enum { WIDEST = WIDE == 2 ? 3 * LANES : PANEL }; /* of the last panel: one vector alone is slow */
 
 typedef struct {
   const real *a, *b;
@@ -23,7 +24,7 @@ static __attribute__((noinline)) void store_edge(
 
 /* ROWS by VECTORS of C from row i. Rows from m on repeat the last one, and are not stored. */
 INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word m) {
-  vector sum[8][WIDE];
+  vector sum[8][4];
   const real *a[8], *b = x->b;
   UNROLLED for (int r = 0; r < ROWS; r++) {
     a[r] = x->a + x->rows[least(i + r, m - 1)];
@@ -35,8 +36,10 @@ INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word
   UNROLLED for (int r = 0; r < ROWS; r++) __builtin_prefetch(c + r * c_row, 1);
   const word *p = x->depth, *end = p + x->k;
   do {
+    vector row[4]; /* without `volatile`, gcc may load it again for each use */
+    UNROLLED for (int v = 0; v < VECTORS; v++) row[v] = ((const volatile vector *)b)[v];
     UNROLLED for (int r = 0; r < ROWS; r++) {
-      UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] += a[r][*p] * ((const vector *)b)[v];
+      UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] += a[r][*p] * row[v];
     }
     b += b_row;
   } while (++p < end);
@@ -63,6 +66,8 @@ TILE(6, WIDE)
 TILE(4, WIDE)
 #if WIDE == 4
 TILE(8, 2)
+#else
+TILE(4, 3)
 #endif
 
 /* m rows of a panel that is n wide. */
@@ -81,6 +86,8 @@ static void panel(block x, word m, word n) {
     for (word r = i; r < m; r += 8) tile_8_2(&x, r, m);
     vectors -= 2, x.b += 2 * LANES, x.c += 2 * LANES, x.last = last;
   }
+#else
+  for (; vectors == 3 && i < m; i += 4) tile_4_3(&x, i, m);
 #endif
   if (vectors)
     for (; i < m; i += 8) tile_8_1(&x, i, m);
@@ -91,9 +98,11 @@ static void band(const word *arguments, block x, word p, word m, word j, word en
   const word b_row = arguments[B_ROW], b_column = arguments[B_COLUMN];
   const int in_order = b_column == 1 && (x.k * b_row <= DEPTH * PANEL || m <= 12);
   const real *b = x.b, *all = (const real *)arguments[PACKED_B];
-  real packed[DEPTH * PANEL] __attribute__((aligned(64)));
-  for (x.c += j; j < end; j += PANEL, x.c += PANEL) {
-    const word width = least(PANEL, end - j), padded = rounded_up(width, LANES);
+  real packed[DEPTH * WIDEST] __attribute__((aligned(64)));
+  x.c += j;
+  for (word width; j < end; j += width, x.c += width) {
+    width = end - j <= WIDEST && !all ? end - j : least(PANEL, end - j);
+    const word padded = rounded_up(width, LANES);
     if (all) {
       x.b = all + j * rounded_up(arguments[K], LANES) + p * PANEL, x.b_row = PANEL;
     } else if (in_order && width == padded) {
