@@ -95,3 +95,17 @@ def test_a_sum_for_each_channel_of_large_images(shape):
     found = replayed(lambda x: [(2 * x).sum(axes), (x > 0).sum(axes)], x)
     assert_array_equal(found[0], 2 * x.sum(axes), strict=True)
     assert_array_equal(found[1], (x > 0).sum(axes), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_short_reductions_over_a_few_channels(dtype):
+    rng = np.random.default_rng(0)
+    xs = [rng.integers(-9, 9, (30, 2, 4, 3, n)).astype(dtype) for n in (3, 5, 7, 9, 19, 31)]
+    for x in xs if dtype != "int16" else ():
+        x[rng.random(x.shape) < 0.02] = np.nan
+
+    def f(*xs):
+        return [y for x in xs for y in (x.max((1, 3)), (x + x).min(3), (x * x).sum((1, 3)))]
+
+    for found, expected in zip(replayed(f, *xs), f(*xs), strict=True):
+        assert_array_equal(found, expected, strict=True)

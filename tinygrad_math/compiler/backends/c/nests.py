@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,23 +79,30 @@ class Nest:
                 body.append(f"{self._element(view)} = {self._stored(value)};")
         if self.reduction:
             return before + self._reduce(self.reduction, body)
+        return before + self._each(range(len(self.axes)), body)
+
+    def _each(self, axes: Sequence[int], body: list[str]) -> list[str]:
+        """The body for each index of the axes, which end with the innermost. No two depend."""
         if self._overlaps():
-            return before + self._over(range(len(self.axes) - 1), self._in_blocks(body), None)
-        return before + self._over(range(len(self.axes)), body, "")
+            return self._over(axes[:-1], self._in_blocks(body), None)
+        return self._over(axes, body, "")
 
     def _overlaps(self) -> bool:
         """Whether the ends of its rows are costly, and computing an element twice does no harm."""
         length = self.axes[-1].length if self.axes else 0
-        is_ragged = 8 < length < 256 and length % 8 > 1 and self.bounds[-1][0] == "0"
+        is_ragged = 4 < length < 256 and length % 8 > 0 and self.bounds[-1][0] == "0"
         stored = {self.schedule.home(x.base) for x in self.loop.stores.values()}
         in_place = any(self.schedule.home(x.base) in stored for x in reads(self.loop))
-        return is_ragged and not in_place and sum(map(cost, self.loop.members)) >= 16
+        is_costly = length % 8 > 1 and sum(map(cost, self.loop.members)) >= 16
+        is_short = length < 32 and math.prod(self.loop.shape) > 1000
+        return is_ragged and not in_place and (is_costly or is_short)
 
     def _in_blocks(self, body: list[str]) -> list[str]:
         """The innermost axis in whole vectors, of which the last overlaps the one before."""
         i, length = f"i{len(self.axes) - 1}", self.axes[-1].length
-        size = 16 if length % 16 > 8 and length > 16 else 8
+        size = 16 if length % 16 > 8 and length > 16 else 8 if length > 8 else 4
         return [
+            *["#pragma GCC unroll 2"] * (length < 8),
             f"for (word block = 0; block < {length}; block += {size}) {{",
             f"const word first = block < {length - size} ? block : {length - size};",
             "#pragma omp simd",
@@ -149,6 +156,17 @@ class Nest:
             body = [*pragma, f"for (word i{i} = {low}; i{i} < {high}; i{i}++) {{", *body, "}"]
         return body
 
+    def _written_out(self, body: list[str]) -> list[str]:
+        """A copy of the body for each term of a reduction as short as pooling's, or else none."""
+        taps = {i: axis for i, axis in enumerate(self.axes) if self.reduced[i]}
+        lengths, lines = [axis.length for axis in taps.values()], list[str]()
+        if not 1 < math.prod(lengths) <= min(9, 120 // len(body)):
+            return []
+        for index in np.ndindex(*lengths):
+            used = [(i, at) for i, at in zip(taps, index, strict=True) if any(taps[i].strides)]
+            lines += ["{", *(f"const word i{i} = {at};" for i, at in used), *body, "}"]
+        return lines
+
     def _reduce(self, value: Value, body: list[str]) -> list[str]:
         assert value.op is not None
         name, axes = value.op.name, range(len(self.axes))
@@ -161,10 +179,13 @@ class Nest:
                 return f"{a} + {b}"
             if value.dtype.kind != "f":
                 return f"{a} {beats} {b} ? {a} : {b}"
-            return f"(({a} {beats} {b}) | ({a} != {a})) ? {a} : {b}"
+            return f"chosen_{8 * value.dtype.itemsize}(({a} {beats} {b}) | ({a} != {a}), {a}, {b})"
 
         kept = [i for i in axes if not self.reduced[i]]
         outer, inner = (axes[: kept[-1] + 1], axes[kept[-1] + 1 :]) if kept else (axes[:0], axes)
+        if not inner and (copies := self._written_out([*body, f"r = {combined('r', x)};"])):
+            lines = [f"{C_TYPES[value.dtype]} r = {start};", *copies, f"{out} = r;"]
+            return self._each(kept, lines)
         clear = self._over(kept, [f"{out} = {start};"], None)
         if not inner:
             return clear + self._over(axes, [*body, f"{out} = {combined(out, x)};"], "")
