@@ -64,8 +64,8 @@ def steps(workload: str, names: list[str], rounds: int, seconds: float) -> dict[
             for name in list(running):
                 time.sleep(0.12)  # until the last library's idle threads have stopped spinning
                 if answer := ask(name, seconds):
-                    results[name]["rounds"].append(answer["seconds"])
-                    results[name]["memory"] = answer["memory"]
+                    results[name]["rounds"].append(answer.pop("seconds"))
+                    results[name] |= answer  # the memory
             best = {name: min(results[name]["rounds"]) for name in running if name not in OURS}
             for name in [name for name in best if best[name] > HOPELESS * min(best.values())]:
                 del running[name]

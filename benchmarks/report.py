@@ -94,6 +94,7 @@ def text(results: dict) -> str:
             rows, "first_steps", duration
         ),
         "Peak memory, apart from imports.": _by_library(rows, "memory", megabytes),
+        "The same, with the pages of code that ran.": _by_library(rows, "resident", megabytes),
         f"Our share of NumPy's product rate, {rate / 1e9:.0f} GFLOP/s.": _shares(rows, rate),
         "Import time.": ", ".join(f"{name} {duration(x)}" for name, x in imports.items()),
         "Not timed.": "\n".join(dict.fromkeys(problems)),

@@ -52,7 +52,7 @@ def main(library: str, name: str, seed: str) -> None:
     memory, start = Memory(), time.perf_counter()
     predict = {"ours": ours, "sklearn": sklearn}[library](x, y, int(seed), **RUNS[name])
     seconds = time.perf_counter() - start
-    figures = {"median": seconds, "memory": memory.growth()}
+    figures = {"median": seconds, **memory.growth()}
     print(json.dumps(figures | {"accuracy": (predict(x_test) == y_test).mean()}))
 
 

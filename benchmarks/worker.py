@@ -53,18 +53,20 @@ def peak_memory() -> int:
 
 
 class Memory:
-    """How far the peak rises from now on. On Linux, the code of libraries is left out."""
+    """How far the peak rises from now on."""
 
     def __init__(self) -> None:
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")  # Linux forgets the peak so far
-        self.start = self._peak()
+        self.start = self._peaks()
 
-    def growth(self) -> int:
-        return max(0, self._peak() - self.start)
+    def growth(self) -> dict[str, int]:
+        return {key: max(0, x - self.start[key]) for key, x in self._peaks().items()}
 
-    def _peak(self) -> int:
-        return peak_memory() - (_status("RssFile") if sys.platform == "linux" else 0)
+    def _peaks(self) -> dict[str, int]:
+        """All that is `resident`, and the `memory` that is left without the libraries' code."""
+        peak, code = peak_memory(), _status("RssFile") if sys.platform == "linux" else 0
+        return {"resident": peak, "memory": peak - code}
 
 
 def main(name: str, workload_name: str) -> None:
@@ -82,13 +84,13 @@ def main(name: str, workload_name: str) -> None:
             timed(step, batches, 100)
         losses += [summary(step(*batch)) for batch in batches]
     each = timed(step, batches, 1)
-    answer = {"losses": losses, "first_steps": first, "memory": memory.growth()}
+    answer = {"losses": losses, "first_steps": first, **memory.growth()}
     print(json.dumps(answer), flush=True)
     for line in sys.stdin:
         seconds = float(line)
         each = timed(step, batches, max(1, round(seconds / 4 / each)))  # warms caches and threads
         each = timed(step, batches, max(2, round(seconds / each)))
-        print(json.dumps({"seconds": each, "memory": memory.growth()}), flush=True)
+        print(json.dumps({"seconds": each, **memory.growth()}), flush=True)
 
 
 if __name__ == "__main__":
