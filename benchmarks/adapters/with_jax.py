@@ -26,9 +26,7 @@ def make(workload: Workload, asynchronous: bool = True):
     params, batches = jax.tree.map(jnp.array, (params, batches))
     loss_of = functools.partial(LOSSES[workload.kind], workload)
     if workload.kind == "per-sample":
-        gradients = jax.vmap(jax.grad(loss_of), (None, 0, 0))
-        step = jax.jit(lambda *arguments: jax.tree.leaves(gradients(*arguments)))
-        return functools.partial(step, params), batches
+        return _per_sample(loss_of, params, batches[0]), batches
 
     adam = optax.adam(LEARNING_RATE)
     # A flat list spares each call the walk through optax's nested state.
@@ -47,6 +45,22 @@ def make(workload: Workload, asynchronous: bool = True):
         return loss
 
     return step, batches
+
+
+def _per_sample(loss_of, params, batch):
+    """Each result is written over the last, since fresh pages would take most of the time."""
+
+    @functools.partial(jax.jit, donate_argnums=0, keep_unused=True)
+    def gradients(spent, *arguments):
+        return jax.tree.leaves(jax.vmap(jax.grad(loss_of), (None, 0, 0))(*arguments))
+
+    last = gradients([], params, *batch)
+
+    def step(*batch):
+        nonlocal last
+        return (last := gradients(last, params, *batch))
+
+    return step
 
 
 def _laid_out(workload: Workload, layer: tuple) -> tuple:
