@@ -83,6 +83,7 @@ def test_nan_infinity_and_extremes_are_numpys(dtype):
         return [
             *elementary(a),
             *(tm.sqrt(a), tm.relu(a), tm.sign(a), abs(a), F.step(a), a**3, a**-1, a**0),
+            *(a**0.5, a**-0.5, (-a) ** -0.5),
             *(a + b, a * b, a / b, a * 0, a - a, tm.maximum(a, b), tm.minimum(a, b)),
             *(a < b, a <= b, a == b, a != b, ~(a > b), tm.isfinite(a), a.astype(bool)),
             *(a.max(), a[17:].min(), table.max(axis=0), table[:, 1:].min(axis=1)),

@@ -198,6 +198,11 @@ class Lowering:
             return self.map(e.sqrt, shape, dtype, x)
         if exponent == 0:
             return self.constant(np.ones((), dtype)).broadcast(shape)
+        if exponent == -0.5:  # unlike sqrt, pow takes −0 for 0, and −∞ for ∞
+            ends = self.constant(np.array(-np.inf, dtype)), self.constant(np.zeros((), dtype))
+            tests = [self.map(e.equal, shape, np.dtype(bool), x, end) for end in ends]
+            is_end = self.map(e.bitwise_or, shape, np.dtype(bool), *tests)
+            x = self.map(e.select, shape, dtype, is_end, self.map(e.abs, shape, dtype, x), x)
         if exponent < 0 and (exponent == -0.5 or -exponent in range(9)):
             inverse = self.lower_pow(node, x, -exponent)
             assert inverse
