@@ -350,6 +350,13 @@ def test_scikit_learn_too_refuses_a_rate_of_0_and_a_warm_start_with_fewer_classe
             model.set_params(learning_rate_init=0).fit(X, y)
 
 
+def test_a_fitted_network_cannot_go_on_with_another_activation():
+    ours, _, y = pair("one target")
+    with pytest.raises(ValueError, match="has the activation 'relu'"):
+        ours.set_params(activation="relu").partial_fit(X, y)
+        ours.set_params(activation="tanh").partial_fit(X, y)
+
+
 def test_a_partial_fit_that_diverges_is_undone():
     ours, theirs, y = pair("one target", solver="sgd")
     with pytest.raises(ValueError, match="NaN or infinite"):

@@ -172,6 +172,11 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
                 f"The fitted network has the sizes {self._sizes} and a {self.out_activation_} "
                 f"output, but this call needs {sizes} and {output}. Fit with warm_start=False."
             )
+        elif (was := getattr(self, "_activation", self.activation)) != self.activation:
+            raise ValueError(
+                f"The fitted network has the activation {was!r}, so it cannot go on with "
+                f"{self.activation!r}. Set that back, or fit with warm_start=False."
+            )
         rows, score = np.flatnonzero(weights), None
         if self.early_stopping and self.solver != "lbfgs":
             rows, score = self._hold_out(rows, x, y, weights)
@@ -231,7 +236,7 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
             network = nn.Sequential(*layers[:-1], OUTPUTS[output].activation)
         self.network_: nn.Sequential = network.astype(dtype)
         self._sizes, self.n_layers_, self.n_outputs_ = sizes, len(sizes), sizes[-1]
-        self.out_activation_, self.t_ = output, 0
+        self._activation, self.out_activation_, self.t_ = self.activation, output, 0
         self.loss_curve_: list[float] = []
         self._optimizer = self._steps = self.best_loss_ = None
         self.validation_scores_ = self.best_validation_score_ = None
