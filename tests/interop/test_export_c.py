@@ -1,6 +1,7 @@
 """`export_c`: files are built with gcc and clang, and compared with Python."""
 
 import inspect
+import random
 import re
 import shutil
 import subprocess
@@ -232,6 +233,7 @@ def test_a_users_text_stays_out_of_the_files(built, tmp_path):
     assert "broken" not in (tmp_path / "net.c").read_text()
 
 
+STREAM = np.random.default_rng(0)
 MINE = tm.Op("mine", np.flip, None)
 WRONG = tm.Op("wrong", np.square, None, elementwise=True, c="2 * {0}")
 
@@ -243,7 +245,13 @@ WRONG = tm.Op("wrong", np.square, None, elementwise=True, c="2 * {0}")
         (lambda x: tm.scan(lambda h, _: (MINE(h), h), x, length=2), "'mine' at {line}"),
         (lambda x: x + tm.rand(3), "at {line}. A C file has no random stream"),
         (lambda x: tm.special.erfinv(x), "'erfinv' at {line}"),
-        (lambda x: (x.astype("float16") * 2).astype("f"), "float16, which is used at {line}"),
+        (lambda x: (x.astype("float16") * 2).astype("f"), "at {line} is float16"),
+        (lambda x: x / (x > 0).astype("uint8").sum(), "at {line} is uint64"),
+        (lambda x: x.astype("int32"), "at {line}. Convert floats with astype('int64')"),
+        (lambda x: tm.scan(lambda h, _: (2 * h, None), x, length=0)[0], "a loop that has no steps"),
+        (lambda x: x + np.random.normal(size=3), "draws random numbers"),
+        (lambda x: x + STREAM.normal(), "from one call to the next at {line}"),
+        (lambda x: x if random.random() < 1 else -x, "draws random numbers"),
         (lambda x: x * 2 if x.sum() > 0 else x, "at {line} hands a value to Python"),
         (lambda x: WRONG(x), "wrong"),
         (lambda x: (), "returns no tensor"),
@@ -277,3 +285,43 @@ def test_a_header_of_the_users_own_is_kept_and_the_size_has_a_limit(tmp_path, mo
     monkeypatch.setattr(export, "MAX_WEIGHTS", 5)
     with pytest.raises(ValueError, match="has 6 weights"):
         tm.export_c(nn.Linear(2, 2), [[1, 2]], tmp_path / "big.c")
+
+
+def test_an_input_that_is_only_cast_keeps_the_branch_that_its_dtype_took(built):
+    def scaled(x):
+        return x.astype("f") / np.iinfo(x.dtype).max if x.dtype.kind == "u" else x
+
+    assert built(scaled, np.zeros(2, np.uint8))([51, 255])[0] == pytest.approx([0.2, 1])
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        (np.ones(1, "f"), 1.0, np.float32(1), 2),
+        {"x": np.ones(1, "f"), "k": 1.0, "t": np.float32(1), "n": 2},
+    ],
+)
+def test_floats_among_the_inputs_are_inputs_and_ints_are_fixed(example, built):
+    net = built(lambda x, k, t, n: x * k + t**n, example)
+    assert [dtype for _, dtype in net.inputs] == ["float32"] * 3 and net([2], 3, 4)[0] == [22]
+
+
+def test_predict_stands_for_its_model(built):
+    model = nn.Sequential(nn.Dropout(0.5), nn.ReLU())
+    assert built(model.predict, np.ones((1, 2)))([3, -1])[0].tolist() == [[3, 0]]
+
+
+def test_a_very_long_product_is_accurate(built):
+    x = np.full((2, 10**6), 0.1, "f")
+    assert_allclose(built(lambda x: x @ tm.stack([x[0] * 0 + 1] * 2, 1), x)(x)[0], 1e5, 1e-6)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_corners_that_compilers_warn_of(compiler, built):
+    turn = tm.Op("turn", lambda x: x * np.pi, None, elementwise=True, c="{0} * M_PI")
+
+    def f(a, n):
+        return tm.linalg.inv(a), turn(a), n // 3, n % 3
+
+    net = built(f, (np.ones((1, 1)), np.ones(2, np.uint32)), compiler, name="h")
+    assert [y.ravel().tolist() for y in net(4, [7, 9])] == [[0.25], [4 * np.pi], [2, 3], [1, 0]]

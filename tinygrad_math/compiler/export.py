@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..autodiff.internal import array_of
-from ..autodiff.ops import effects
+from ..autodiff.ops import effects, elementwise
 from ..autodiff.program import Node, Program, simplified, type_of
 from .backends.c import standalone
 from .backends.c.standalone import Code, member, stored_type
@@ -71,6 +71,7 @@ _SOURCE = """\
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wtautological-compare"
 #pragma GCC diagnostic ignored "-Wtype-limits"
+#pragma GCC diagnostic ignored "-Wsign-compare"
 #pragma GCC diagnostic ignored "-Wint-in-bool-context"
 #endif
 int {name}_with({name}_arena *arena, {parameters}) {{
@@ -106,7 +107,7 @@ def c_files(program: Program, name: str) -> Files:
     inputs, outputs = _named("x", program.inputs), _named("y", program.outputs)
     for key, node in (inputs | outputs).items():
         if node.dtype not in C_TYPES:
-            raise ValueError(f"export_c: {key} is {node.dtype}, which C99 lacks. Use float32.")
+            raise ValueError(f"export_c: {key} is {_unwritable(node.dtype)}.")
     steps = schedule(program, (), standalone=True)
     try:
         sources = {steps.sources[node]: key for key, node in inputs.items()}
@@ -127,12 +128,24 @@ def _named(letter: str, nodes: list[Node]) -> dict[str, Node]:
     return {letter + f"_{i}" * (len(nodes) > 1): node for i, node in enumerate(nodes)}
 
 
+def _unwritable(dtype: np.dtype[Any]) -> str:
+    if dtype == np.uint64:
+        return "uint64, as a sum of unsigned integers is. Convert those with astype('int64') first"
+    return f"{dtype}, which C99 lacks. Convert it, or the model, with astype('float32')"
+
+
 def _refusal(value: Value) -> str:
     where = f" at {value.node.line}" if value.node and value.node.line else ""
-    if value.op is None or any(x.dtype not in C_TYPES for x in (value.whole(), *value.inputs)):
-        return f"export_c: C99 has no float16, which is used{where}. Use model.astype('float32')."
+    for x in (value.whole(), *value.inputs):
+        if x.dtype not in C_TYPES and not x.dtype.names:
+            return f"export_c: a value{where} is {_unwritable(x.dtype)}."
+    assert value.op is not None
     if value.op is effects.draw:
-        remedy = "A C file has no random stream, so pass the noise in as an input"
+        remedy = "A C file has no random stream. Call eval() on a model, or pass the noise in"
+    elif value.op is elementwise.cast:
+        remedy = "Convert floats with astype('int64') first"
+    elif "body" in value.args:
+        remedy = "Leave out a loop that has no steps, or whose results are empty"
     elif not value.op.built_in:
         remedy = "Give the Op a C expression, c=, or an expansion="
     else:
@@ -164,7 +177,8 @@ def _files(code: Code, name: str, inputs: dict[str, Node], outputs: dict[str, No
     unused = [f"  (void){x};" for x in ["arena", *arrays] if not re.search(rf"\b{x}(\[|->)", body)]
     helpers = code.helpers
     if name not in ("arena", *arrays, *map(member, arena)):  # a helper may have the same name
-        helpers, body = (re.sub(rf"\b{name}\b(?!\.h>)", f"{name}_", x) for x in (helpers, body))
+        word = rf"\b{name}\b(?!\.h>|>\n)"  # but not in an #include
+        helpers, body = (re.sub(word, f"{name}_", x) for x in (helpers, body))
     source = _SOURCE.format(
         header=header,
         name=name,

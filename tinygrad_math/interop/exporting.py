@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor, as_tensor, drawing_from, infer, leaves_of
+from ..autodiff.internal import Array, Tensor, as_tensor, drawing_from, infer, leaves_of, same
 from ..autodiff.program import Impure, Program, record_pure
+from ..autodiff.program.streams import GLOBAL_STREAMS, stream_state
 from ..nn import Module, Sequential
 from ..nn.inputs import Inputs, InputsLike, inputs_of
 from ..nn.module import evaluating
@@ -30,15 +31,23 @@ def evaluated(
             f"{who} takes a module or a function of tensors, not {model!r:.60}. For a "
             "scikit-learn estimator, pass its network_."
         )
+    owner = getattr(model, "__self__", model)  # so that model.encode is evaluated, too
+    if isinstance(owner, Module) and getattr(model, "__func__", None) is Module.predict:
+        model = owner  # the same, but on tensors
     inputs = _inputs(model, example)
 
     def run(*tensors: Tensor) -> Any:
         return infer(inputs.holding(tensors).feed, model)
 
-    owner = getattr(model, "__self__", model)  # so that model.encode is evaluated, too
     module = owner if isinstance(owner, Module) else Sequential()
+    streams = list(map(stream_state, GLOBAL_STREAMS))
     with evaluating(module), drawing_from(np.random.default_rng(0)), np.errstate(all="ignore"):
         yield run, [as_tensor(x).numpy() for x in inputs.arrays().values()], module
+    if not same(streams, list(map(stream_state, GLOBAL_STREAMS))):
+        raise ValueError(
+            f"{who}: the model draws random numbers with np.random or random, and a file would "
+            "repeat one draw. Pass the noise in as an input."
+        )
 
 
 def _inputs(model: Callable[..., Any], example: InputsLike) -> Inputs:

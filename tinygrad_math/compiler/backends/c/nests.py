@@ -191,7 +191,7 @@ class Nest:
             return clear + self._over(axes, [*body, f"{out} = {combined(out, x)};"], "")
         terms = math.prod(self.axes[i].length for i in inner)
         wide = name == "sum" and value.dtype.kind == "f" and terms > LONG_SUM
-        wide &= "narrow" not in value.args
+        wide &= not value.args.get("narrow")
         lines = [f"{'double' if wide else C_TYPES[value.dtype]} r = {start};"]
         if self.axes[-1].length < SHORT_ROW or (name != "sum" and value.dtype.kind != "f"):
             lines += self._over(inner, [*body, f"r = {combined('r', x)};"], None)

@@ -6,6 +6,7 @@ each dtype, so no memory is ever read as another type than its own.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -138,7 +139,7 @@ class _Writer:
             self.files |= dict.fromkeys(files)
         elif value.op and (side := linalg.side(value)) and side <= linalg.SIDE:
             name, arguments = value.op.name, linalg.words(value, self.address)
-            self.side = max(self.side, side)
+            self.side = max(self.side, side, 2)  # at 1, gcc warns of code that never runs
             self.files |= dict.fromkeys(["matrices.h", "linalg.c"])
         else:
             raise Unwritable(value)
@@ -194,10 +195,12 @@ def _as_loop(product: Value) -> Loop:
     shape, ones = (*a.shape, n), (1,) * len(depth)
     factors = a.indexed((..., None)), b.reshaped((*batch, *[1] * (lead - len(batch)), *depth, n))
     target = product.whole().reshaped((*a.shape[:lead], *ones, n))
-    order = range(last + 1) if b.strides[-1] == 1 else (*range(lead), last, *range(lead, last))
+    is_narrow = b.shape[-2] <= 10_000  # else it adds in doubles, which a small chip does slowly
+    in_order = b.strides[-1] == 1 and is_narrow
+    order = range(last + 1) if in_order else (*range(lead), last, *range(lead, last))
     *inputs, target = (x.broadcast(shape).transposed(order) for x in (*factors, target) if x)
     terms = Value("map", target.shape, a.dtype, elementwise.multiply, tuple(inputs))
-    total = Value("reduce", (), a.dtype, reductions.total, (terms.whole(),), {"narrow": True})
+    total = Value("reduce", (), a.dtype, reductions.total, (terms.whole(),), {"narrow": is_narrow})
     return Loop(tuple(n for n in target.shape if n > 1), [terms, total], {total: target})
 
 
@@ -227,6 +230,10 @@ _FORMULAS = {
 }
 """Those of elementary.h that the C library lacks."""
 
+_CONSTANTS = {"M_PI": math.pi, "M_E": math.e, "M_SQRT2": 2**0.5, "M_SQRT1_2": 0.5**0.5}
+_CONSTANTS |= {"M_LN2": math.log(2), "M_LN10": math.log(10), "M_PI_2": math.pi / 2}
+"""A user's `c=` may have these, which are POSIX's and not C99's."""
+
 
 def _functions(code: str, files: dict[str, None], side: int) -> list[str]:
     """The definitions that the code needs. This adds to the `files`."""
@@ -234,6 +241,8 @@ def _functions(code: str, files: dict[str, None], side: int) -> list[str]:
     for name, bits in sorted(set(re.findall(r"\b([a-z0-9]+)_(32|64)\(", code))):
         meaning = _FORMULAS.get(name, f" {name}{{f}}").format(f="f" * (bits == "32"))
         lines.append(f"#define {name}_{bits}{meaning}")
+    for name in sorted(_CONSTANTS.keys() & set(re.findall(r"\bM_\w+", code))):
+        lines += [f"#undef {name}", f"#define {name} {_CONSTANTS[name]!r}"]
     files |= dict.fromkeys(["special.h"] * ("special_" in code))
     if files:
         lines += ["#define KERNEL(name) static int name(const word *arguments)"]
