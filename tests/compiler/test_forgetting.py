@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tinygrad_math as tm
+from tinygrad_math.compiler import forgetting
 from tinygrad_math.compiler.forgetting import LARGE
 
 START = np.linspace(-1, 1, LARGE)
@@ -23,13 +24,15 @@ def peak_of(function):
 
 
 def test_a_recording_takes_far_less_than_its_graph():
-    w = tm.Tensor(np.tile(START, 8), requires_grad=True)
+    w, log = tm.Tensor(np.tile(START, 8), requires_grad=True), []
 
     def step():
         h = w
         for _ in range(30):
             h = tm.tanh(h * 0.9)
-        h.sum().backward()
+        log.append(h.sum())
+        log[-1].backward()
+        w.data -= w.grad
 
     values_and_gradients = 2 * 60 * w.numpy().nbytes
     assert peak_of(tm.jit(step, "numpy")) < values_and_gradients / 4
@@ -117,3 +120,50 @@ def test_tensors_that_outlive_the_call_have_their_own_arrays(fails):
     values = everything(h, doubled)
     doubled.data[:] = h.grad.data[:] = 0
     check(h.numpy(), values[1], values[2], doubled.grad.numpy())
+
+
+def test_a_loop_over_the_rows_of_a_forgotten_value_does_not_compute_it_each_time(monkeypatch):
+    w, calls = tm.Tensor(START, requires_grad=True), []
+    monkeypatch.setattr(tm.tanh, "forward", lambda x: calls.append(1) or np.tanh(x))
+
+    def step():
+        h, xs = w, tm.tanh(tm.broadcast_to(w, (40, LARGE)))
+        for t in range(40):
+            h = tm.sin(h * xs[t] + 1) * 2
+
+    tm.jit(step, "numpy")()
+    assert len(calls) < 10
+
+
+@pytest.mark.parametrize("size", [3, LARGE])
+def test_no_two_gradients_share_memory(size):
+    w = tm.Tensor(np.ones(size), requires_grad=True)
+
+    def step(seed):
+        a, b = -w, w * w
+        (y := a + b + 1).backward(seed)
+        seed.data *= 3
+        tm.square(z := a + b + 1).sum().backward()
+        w.grad = None
+        a.grad.data *= 5
+        return [x.grad.mean() for x in (y, z, a, b)]
+
+    step = tm.jit(step, "numpy")
+    for _ in range(4):
+        assert [x.item() for x in step(tm.ones(size, dtype=float))] == [1, 2, 10, 2]
+
+
+def test_an_interrupt_while_it_remembers_leaves_no_recipe(monkeypatch):
+    kept, errors, set_array = [], [KeyboardInterrupt], forgetting.set_array
+
+    def interrupted(x, value):
+        if errors and type(value) is np.ndarray:
+            raise errors.pop()
+        set_array(x, value)
+
+    monkeypatch.setattr(forgetting, "set_array", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        descending(lambda *tensors: kept.extend(tensors))
+    h, doubled = kept
+    doubled.data[:] = 0
+    np.testing.assert_allclose(h.numpy(), np.sin(2 * START))

@@ -105,6 +105,11 @@ def without_graph(array: Any, needed_one: bool) -> Tensor:
     return result
 
 
+def cut_graph(x: Tensor) -> None:
+    """Make an inner node what `without_graph` gives."""
+    x.op, x.inputs, x.args, x._needs_grad = None, (), {}, LOST
+
+
 def scope_of(x: Any) -> Scope | None:
     """The module call that made an inner node, of a tensor's graph or of a program."""
     return None if x.op is None else x._scope if isinstance(x, Tensor) else x.scope

@@ -14,6 +14,9 @@ import numpy as np
 
 from .interface.arrays import Array
 
+_MAX_REPEATS = 4
+"""An array that has been computed again so often is kept. A loop may read it on every step."""
+
 
 class Recipe(np.lib.mixins.NDArrayOperatorsMixin):
     """`compute` made the array from the `inputs`, which are recipes, or arrays that never change.
@@ -27,30 +30,37 @@ class Recipe(np.lib.mixins.NDArrayOperatorsMixin):
         self.shape, self.dtype = array.shape, array.dtype
         self.ndim, self.size = array.ndim, array.size
         self.compute, self.inputs, self.recent = compute, inputs, recent
-        self.alive = weakref.ref(array)
+        self.alive: Callable[[], Array | None] = weakref.ref(array)
+        self.repeats = 0
         self.parts = [x for x in inputs if type(x) is Recipe]
         self.depth: int = 1 + max((x.depth for x in self.parts), default=0)
 
     def array(self) -> Array:
         """Each missing step is done once, and let go after its last use. Nothing recurses."""
         found: dict[int, Any] = {}  # by a recipe's id, since == compares elements
-        needed = [self]
+        needed, missing = [self], []
         for x in needed:  # which grows as the loop runs
             if id(x) not in found:
                 found[id(x)] = x.alive()
-                needed += x.parts if found[id(x)] is None else ()
+                if found[id(x)] is None:
+                    missing.append(x)
+                    needed += x.parts
         uses = Counter(map(id, needed))
-        for x in sorted(needed, key=lambda x: x.depth):
-            if found.get(id(x), "spent") is None:
-                found[id(x)] = x.compute([found.get(id(each), each) for each in x.inputs])
-                x.alive = weakref.ref(found[id(x)])
-                for part in map(id, x.parts):
-                    uses[part] -= 1
-                    if not uses[part]:
-                        del found[part]
+        for x in sorted(missing, key=lambda x: x.depth):
+            found[id(x)] = x._again([found.get(id(each), each) for each in x.inputs])
+            for part in map(id, x.parts):
+                uses[part] -= 1
+                if not uses[part]:
+                    del found[part]
         if not any(x is found[id(self)] for x in tuple(self.recent)):
             self.recent.append(found[id(self)])
         return found[id(self)]  # type: ignore[no-any-return]
+
+    def _again(self, inputs: list[Any]) -> Array:
+        array: Array = self.compute(inputs)
+        self.repeats += 1
+        self.alive = weakref.ref(array) if self.repeats < _MAX_REPEATS else lambda: array
+        return array
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array(), dtype, copy=copy)

@@ -309,7 +309,8 @@ def expect_calls(
 ) -> None:
     """Say how many calls are to come, so that "auto" can judge at once whether C pays.
 
-    A step and its `sibling`, between whose calls it runs, give one warning between them.
+    A step and its `sibling`, between whose calls it runs, give one warning between them. If
+    its `largest_product` would set BLAS's threads spinning, it is compiled wherever the sibling is.
     """
     if sibling and sibling is not step:
         step._warned, step._budget.few_calls = sibling._warned, SOME_CALLS

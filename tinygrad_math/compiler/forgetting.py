@@ -1,7 +1,8 @@
 """A tape that keeps a recorded call's memory small.
 
 A graph holds every value, and after `backward` every gradient, though few are read again. Here the
-large ones give way to recipes: values that are cheap to compute again, and all inner gradients.
+large ones give way to recipes: all inner gradients, and all values but products. What is still in
+reach when the call ends is computed again.
 """
 
 from __future__ import annotations
@@ -30,7 +31,8 @@ class ForgetfulTape(Tape):
         super().__init__(keeps=False)
         self.forgets = True
         self.recent = deque[Array](maxlen=_RECENT)
-        self.in_pass: dict[Node, Recipe | None] = {}  # what the running backward pass has made
+        self.in_pass: dict[Node, Recipe | None] = {}
+        """What the running backward pass has made, with any recipe. Nothing can change those."""
 
     def applied(
         self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor
@@ -48,7 +50,7 @@ class ForgetfulTape(Tape):
     def _recipe(
         self, op: Op, inputs: Sequence[Tensor], args: Mapping[str, Any], out: Tensor
     ) -> Recipe | None:
-        """None if it would save too little. It has copies of the leaves, since those can change."""
+        """It has copies of the leaves, since those can change. None if they would take too much."""
         array = array_of(out)
         repeatable = op.pure and op.built_in and op.output_count == 1
         is_alone = len(MODE.get().observers) == 1  # another may read the arrays, or keep them
@@ -73,7 +75,7 @@ class ForgetfulTape(Tape):
         """The pass still needs g itself, so the recipe goes into a twin."""
         g = dense(g)
         if not isinstance(g, Tensor) or (recipe := self.in_pass.get(self.node(g))) is None:
-            return g
+            return super().keeping(g)
         self.current[twin := wrap(recipe)] = self.node(g)
         return twin
 
@@ -93,8 +95,10 @@ class ForgetfulTape(Tape):
     def remember(self) -> None:
         """Give each tensor that still exists its array back, and forget no more."""
         if self.forgets:
-            self.forgets, self.in_pass = False, {}
+            given = set[int]()  # two twins may have one recipe
             for x, _ in self.current.items():
                 if type(value := array_of(x)) is Recipe:
-                    set_array(x, value.array())
+                    set_array(x, value.array().copy("K") if id(value) in given else value.array())
+                    given.add(id(value))
+            self.forgets, self.in_pass = False, {}  # only now, so that it can go on after Ctrl-C
             self.recent.clear()

@@ -101,7 +101,9 @@ def matmul(lowering: Lowering, node: Node, a: View, b: View) -> View | None:
 def linear(lowering: Lowering, node: Node, x: View, weight: View, *bias: View) -> View | None:
     """Recording its expansion would take three copies of the weight."""
     y = matmul(lowering, node, x, weight.swapped())
-    return lowering.map(elementwise.add, node.shape, node.dtype, y, *bias) if y and bias else y
+    if y is None or not bias:
+        return y
+    return lowering.map(elementwise.add, node.shape, node.dtype, y, *bias)
 
 
 def _factor(lowering: Lowering, x: View, dtype: Any) -> View:

@@ -15,6 +15,7 @@ from ..autodiff.internal import (
     ancestors,
     array_of,
     changed_inputs,
+    cut_graph,
     flatten,
     leaves_of,
     mapped,
@@ -69,7 +70,11 @@ def _is_spent(x: Tensor) -> bool:
     That is so of a loss that has had its backward pass, and once a parameter in it is updated.
     """
     is_loss = x.size == 1 and x.grad is not None
-    return x.op is None or is_loss or bool(changed_inputs(ancestors(x)[0]))
+    return x.op is None or is_loss or _is_outdated(x)
+
+
+def _is_outdated(x: Tensor) -> bool:
+    return bool(changed_inputs(ancestors(x)[0]))
 
 
 class Recording:
@@ -128,6 +133,9 @@ class Recording:
         self.program = self.watcher.watch(simplify) if users else simplify()
         self._make_guards()
         self.costly = [x for x in reach.places.values() if x.cost > _COSTLY]
+        if not (program.escapes or self.watcher.outside):
+            for x in [x for x in effects.outputs if _is_outdated(x)]:
+                cut_graph(x)  # as a replay stores it, so that its values need not be remembered
         effects.outputs = []  # a recording outlives the call, and its graph must not
         result, tape.result = tape.result, None
         return released(result)

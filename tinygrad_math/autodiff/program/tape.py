@@ -14,6 +14,7 @@ from ..interface.tree import leaves_of, mapped
 from ..mode import MODE, SCOPE, Observer, Scope, observing, user_line, using
 from ..op import Op
 from ..ops import elementwise
+from ..sparse import dense
 from ..tensor import NO_ARGS, Tensor, wrap
 from .node import Node, State
 from .program import Program, check_apart
@@ -217,6 +218,10 @@ class Tape(Observer):
     def visiting(self, node: Tensor) -> None:
         made = self.current.get(node)
         self.serving = made and (made.serves or made)
+
+    def keeping(self, g: Any) -> Any:
+        """A copy, since a rule may hand one tensor to several nodes."""
+        return g.detach() if isinstance(g := dense(g), Tensor) else g
 
     def differentiated(self, found: Mapping[Tensor, Any]) -> None:
         self.serving = None

@@ -36,10 +36,10 @@ INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word
   UNROLLED for (int r = 0; r < ROWS; r++) __builtin_prefetch(c + r * c_row, 1);
   const word *p = x->depth, *end = p + x->k;
   do {
-    vector row[4]; /* without `volatile`, gcc may load it again for each use */
-    UNROLLED for (int v = 0; v < VECTORS; v++) row[v] = ((const volatile vector *)b)[v];
+    vector of_b[4]; /* without `volatile`, gcc may load it again for each use */
+    UNROLLED for (int v = 0; v < VECTORS; v++) of_b[v] = ((const volatile vector *)b)[v];
     UNROLLED for (int r = 0; r < ROWS; r++) {
-      UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] += a[r][*p] * row[v];
+      UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] += a[r][*p] * of_b[v];
     }
     b += b_row;
   } while (++p < end);
