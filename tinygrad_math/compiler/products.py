@@ -69,8 +69,8 @@ def _split_in_depth(a: View, b: View, rows: int) -> tuple[View, View] | None:
     """A deep product with a small result, as a batch of parts of its sum for threads to share."""
     *batch, k, n = b.shape
     axis = len(batch) + rows
-    parts = math.gcd(a.shape[axis], 8)
-    if parts == 1 or k < max(2048, 4 * n, 4 * a.size // k) or math.prod(batch) > 1:
+    parts = math.gcd(a.shape[axis], 8 if k >= 2048 else 2)
+    if parts == 1 or k < max(512, 4 * n, 4 * a.size // k) or math.prod(batch) > 1:
         return None
 
     def split(x: View, i: int) -> View:
