@@ -96,7 +96,7 @@ def test_the_gradient_of_a_scan_repeats_no_deep_product(reverse, backend):
     assert_allclose(found.numpy(), expected, 1e-10, 1e-12)
     bodies = step._variants[0].plan.bodies.values()
     kinds = [getattr(x, "kind", "") for body in bodies for x in body.schedule.steps]
-    assert kinds.count("product") == 3  # one forward, and one for each factor's gradient
+    assert kinds.count("product") == 2  # one forward, and one back. That for w comes after the loop
 
 
 def test_a_loop_multiplies_by_the_weights_as_they_are_now():

@@ -29,8 +29,8 @@ write     backends/numpy.py, backends/c/
     vector width, and whose blocks suit the caches. build.py keeps the cache.
 loop      repeat.py, kept.py, long_loops.py
     The body of a `scan` has its own schedule and library, which the driver repeats. Its weights are
-    packed once, and its tiny loops become straight code. A long loop runs in C even while it is
-    recorded.
+    packed once, their gradients are one product after it, and its tiny loops become straight code.
+    A long loop runs in C even while it is recorded.
 replay    replay.py, plan.py, series.py, unasked.py
     Generated Python tests the guards and copies the arguments in. One call then runs each stretch
     of C. `fit` runs many batches in one call, and `predict` compiles without a warning.

@@ -1,13 +1,19 @@
-"""A loop's gradient repeats each step from its carry. These products need no repeating."""
+"""The products that leave the loop of a gradient, at the price of rows kept from each step.
+
+That loop repeats each step from its carry, and adds up the gradient of each weight.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 
 from ..autodiff.ops.elementwise import COPIES, add
+from ..autodiff.ops.products import matmul
+from ..autodiff.ops.shapes import transposed
 from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form
-from .values import View
+from .values import FLOATS, View
 
 MIN_DEPTH = 32
 """Multiply-adds for each element, from which storing it is quicker than computing it again."""
@@ -57,6 +63,32 @@ def repeated_products(body: Program, form: Form, inputs: Sequence[View]) -> dict
         else:
             live.update(x.inputs)
     return found
+
+
+def summed_products(body: Program, form: Form) -> dict[int, tuple[Node, Node]]:
+    """By its position, each carry that only adds up aᵀ b, with the nodes a and b.
+
+    One product of all their rows, after the loop, passes over that carry once and not every step.
+    """
+    carry, xs, _ = form.split(body.arguments)
+    readers = Counter(x for node in body.nodes for x in node.inputs)
+    readers.update(body.result[: form.carries])
+    found, room = {}, MAX_GROWTH * sum(x.size for x in xs)
+    for i, (old, new) in enumerate(zip(carry, body.result, strict=False)):
+        if new.op is not add or new.inputs[0] is not old or readers[old] + readers[new] > 2:
+            continue
+        product = new.inputs[1]
+        if product.op is not matmul or not _is_transpose(product.inputs[0]):
+            continue
+        a, b = product.inputs[0].inputs[0], product.inputs[1]
+        is_plain = a.dtype == b.dtype == old.dtype in FLOATS and product.shape == old.shape
+        if is_plain and len(b.shape) == 2 and 0 < a.size + b.size <= min(room, old.size):
+            found[i], room = (a, b), room - a.size - b.size
+    return {} if form.stops or form.length < 2 else found
+
+
+def _is_transpose(node: Node) -> bool:
+    return node.op is transposed and node.args["axes"] == (1, 0)
 
 
 def _is_deep(node: Node) -> bool:

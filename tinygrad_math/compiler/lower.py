@@ -20,7 +20,7 @@ from ..autodiff.program import Node, Program
 from ..autodiff.transforms.loop import Form, loop, loop_with_effects
 from . import gathers, pieces, products
 from .expressions import C_TYPES, can_fuse
-from .kept import repeated_products
+from .kept import repeated_products, summed_products
 from .values import FLOATS, Value, View, inverse, memory_order
 
 _COMPARISONS = (e.less, e.less_equal, e.greater, e.greater_equal, e.equal, e.not_equal)
@@ -284,6 +284,12 @@ class Lowering:
         body, form = node.inputs[0].args["body"], node.inputs[0].args["form"]
         if index > form.carries:
             return self.result(bundle, body.result[index - 1], form.length)
+        if not self.standalone and (factors := summed_products(body, form).get(index - 1)):
+            rows = [self.result(bundle, x, form.length) for x in factors]
+            a, b = (self.reshaped(x, (x.size // x.shape[-1], x.shape[-1])) for x in rows)
+            if (total := products.matmul(self, node, a.swapped(), b)) is not None:
+                start = self.views[node.inputs[0].inputs[index]]
+                return self.map(e.add, node.shape, node.dtype, start, total)
         value = Value("result", node.shape, node.dtype, None, (bundle,), {"which": index})
         return self.once((bundle, index), value)
 

@@ -42,7 +42,8 @@ def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
     lead = a.shape[: len(b.shape) - 2 + rows]
     if len(b.shape) == 3 and b.shape[0] >= 8 and b.shape[2] == a.strides[0] == 1 and rows > 1:
         return lowering.reshaped(_depthwise(lowering, a, b, rows), (*lead, 1))
-    if split := _split_in_depth(a, b, rows):
+    is_packed_once = lowering.is_body and b.base.kind == "source"
+    if not is_packed_once and (split := _split_in_depth(a, b, rows)):
         parts = _product(lowering, *split, rows)
         return lowering.reshaped(
             lowering.reduced(reductions.total, parts, (0,), a.dtype), parts.shape[1:]

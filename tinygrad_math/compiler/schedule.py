@@ -14,6 +14,7 @@ from ..autodiff.internal import Shape
 from ..autodiff.ops import elementwise, indexing
 from ..autodiff.program import Node, Program, State, simplified
 from ..autodiff.transforms.loop import Form, loop
+from .kept import summed_products
 from .lower import Lowering, copy_of, has_lowering
 from .values import Value, View, memory_order, squeezed
 
@@ -99,6 +100,9 @@ def _body(step: Value, results: list[Value], standalone: bool) -> Body:
     rows = [x for x in wanted if isinstance(x, Node)]
     fed = program.arguments[: form.carries + form.scanned]  # a row of those is copied as it is
     computed = [*program.result[: form.carries], *(x for x in rows if x not in fed)]
+    for i in summed_products(program, form):
+        if wanted.keys().isdisjoint([i + 1, fed[i], computed[i]]):  # it is made after the loop
+            computed[i] = fed[i]
     simple = simplified(replace(program, result=tuple(computed)), has_lowering)
     inner = schedule(simple, (), form.carries, standalone=standalone)
     sources = [inner.sources[x] for x in simple.arguments]

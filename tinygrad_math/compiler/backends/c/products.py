@@ -38,7 +38,11 @@ class Products:
         bands = strips = 1
         if self.threads > 1 and work(value) >= SHARED_FROM:
             bands, strips = _cut(m, n, -(-self.threads * (2 if work(value) > 1500 else 1) // count))
-        packs_a = not value.args and m * k >= 1 << 16 and n // strips >= (192 if a.strides[-1] == 1 else 64)
+        packs_a = (
+            not value.args
+            and m * k >= 1 << 16
+            and n // strips >= (192 if a.strides[-1] == 1 else 64)
+        )
         packed: Any = 0
         if keeps_b := is_fixed and count == 1 and not is_row:
             packed = aligned((_rounded_up(k, 16) * _rounded_up(n, _WIDEST_PANEL),), value.dtype)
