@@ -1,10 +1,8 @@
 """Inference with random weights of published shapes, under the names of the published files."""
 
-import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -22,17 +20,6 @@ class Pretrained(Workload):
             if x.ndim == 1 and name.endswith(("weight", "running_var")):
                 x += 1
         return state
-
-    def write(self, path: Path) -> None:
-        """The state as a safetensors file, which is how users get such weights."""
-        state, header, end = self.state(), {}, 0
-        kinds = {"float32": "F32", "int64": "I64"}
-        for name, x in state.items():
-            span = [end, end := end + x.nbytes]
-            header[name] = {"dtype": kinds[x.dtype.name], "shape": x.shape, "data_offsets": span}
-        text = json.dumps(header).encode()
-        with path.open("wb") as file:
-            file.writelines([len(text).to_bytes(8, "little"), text, *state.values()])
 
 
 @dataclass(frozen=True)

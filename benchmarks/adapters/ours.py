@@ -2,10 +2,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import save_file
 
 import tinygrad_math as tm
 from demos import distilgpt2, resnet18
-from tinygrad_math import jit, nn, optim
+from tinygrad_math import jit, nn, optim  # jit now, so that its import is not measured
 from tinygrad_math.nn import functional as F
 
 from .. import formulas
@@ -144,8 +145,9 @@ def _per_sample(workload: Workload):
 
 
 def _loaded(workload: Workload, build) -> nn.Module:
+    """From a safetensors file, which is how users get such weights."""
     with tempfile.TemporaryDirectory() as folder:
-        workload.write(path := Path(folder, "model.safetensors"))
+        save_file(workload.state(), path := Path(folder, "model.safetensors"))
         return tm.load(path, build()).eval()
 
 

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_math as tm
 from tinygrad_math.compiler import lower
 
+from .test_groups import three_calls
+
 RNG = np.random.default_rng(0)
 XS, START = RNG.integers(-4, 5, (6, 2, 9)).astype(float), RNG.integers(-4, 5, (9, 9)).astype(float)
 SUMS = START + np.cumsum(XS.mT @ (XS + 1), axis=0)
@@ -17,11 +19,6 @@ def moved(monkeypatch):
     found, find = [], lower.summed_products
     monkeypatch.setattr(lower, "summed_products", lambda *x: found.extend(y := find(*x)) or y)
     return found
-
-
-def replayed(f, backend, *args):
-    step = tm.jit(f, backend)
-    return [x.numpy() for x in [step(*args) for _ in range(3)][-1]]
 
 
 @pytest.mark.parametrize(
@@ -38,9 +35,9 @@ def test_the_sum_and_each_use_of_it_in_the_loop(row, rows, backend):
         new = old + x.T @ (x + 1)
         return new, row(old, new, x)
 
-    last, ys = replayed(lambda start, xs: tm.scan(body, start, xs), backend, START, XS)
-    assert_array_equal(last, SUMS[-1])
-    assert_array_equal(ys, rows)
+    _, (last, ys) = three_calls(lambda start, xs: tm.scan(body, start, xs), backend, START, XS)
+    assert_array_equal(last.numpy(), SUMS[-1])
+    assert_array_equal(ys.numpy(), rows)
 
 
 def unrolled(step, h, xs):
@@ -64,8 +61,8 @@ def test_first_and_second_derivatives_in_a_recurrent_weight(loop, steps, backend
 
         return tm.grad(loss)(w), tm.grad(lambda w: (tm.grad(loss)(w) ** 2).sum())(w)
 
-    found = replayed(lambda w, xs: derivatives(loop, w, xs), backend, START / 9, XS / 4)
+    _, found = three_calls(lambda w, xs: derivatives(loop, w, xs), backend, START / 9, XS / 4)
     expected = derivatives(unrolled, tm.Tensor(START / 9), tm.Tensor(XS[:steps] / 4))
     for ours, right in zip(found, expected, strict=True):
-        assert_allclose(ours, right.numpy(), 1e-10, 1e-12)
+        assert_allclose(ours.numpy(), right.numpy(), 1e-10, 1e-12)
     assert moved

@@ -352,8 +352,8 @@ def test_scikit_learn_too_refuses_a_rate_of_0_and_a_warm_start_with_fewer_classe
 
 def test_a_fitted_network_cannot_go_on_with_another_activation():
     ours, _, y = pair("one target")
+    ours.set_params(activation="relu").partial_fit(X, y)
     with pytest.raises(ValueError, match="has the activation 'relu'"):
-        ours.set_params(activation="relu").partial_fit(X, y)
         ours.set_params(activation="tanh").partial_fit(X, y)
 
 

@@ -70,6 +70,8 @@ def summed_products(body: Program, form: Form) -> dict[int, tuple[Node, Node]]:
 
     One product of all their rows, after the loop, passes over that carry once and not every step.
     """
+    if form.stops or form.length < 2:
+        return {}
     carry, xs, _ = form.split(body.arguments)
     readers = Counter(x for node in body.nodes for x in node.inputs)
     readers.update(body.result[: form.carries])
@@ -84,7 +86,7 @@ def summed_products(body: Program, form: Form) -> dict[int, tuple[Node, Node]]:
         is_plain = a.dtype == b.dtype == old.dtype in FLOATS and product.shape == old.shape
         if is_plain and len(b.shape) == 2 and 0 < a.size + b.size <= min(room, old.size):
             found[i], room = (a, b), room - a.size - b.size
-    return {} if form.stops or form.length < 2 else found
+    return found
 
 
 def _is_transpose(node: Node) -> bool:
