@@ -89,6 +89,12 @@ def test_random_indices(seed):
         agrees_with_a_loop(tm.grad(lambda *x: tm.sin(pick(*x)).sum()), in_axes, *given)
 
 
+@pytest.mark.parametrize("bias", [(3, 5), (5,)])
+def test_an_ensemble_on_shared_rows(bias):
+    arrays = [RNG.normal(size=shape) for shape in [(9, 4), (3, 5, 4), bias]]
+    agrees_with_a_loop(F.linear, (None, 0, 0 if len(bias) == 2 else None), *arrays)
+
+
 def test_axes_may_be_nested_prefixes():
     def f(p, scale, *, shift):
         return {"sum": p["a"] + p["b"][0] * p["b"][1] + shift, "fixed": (scale * 2, None, 1.5)}

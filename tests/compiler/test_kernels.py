@@ -115,6 +115,8 @@ def products(x):
         b = (x[:k, :n], x[:n, :k].T, x.reshape(-1)[: k * n].reshape(k, n))[i // 3 % 3]
         results += [a @ b] if 1 not in (m, k, n) or i % 7 == 0 else []
     stack = x[:60, :20].reshape(3, 20, 20)
+    results += [x[:50, :19].T @ x[:50, :3], stack.swapaxes(1, 2) @ stack[..., :2]]  # narrow
+    results += [(stack[:, :9] @ stack[::-1]).swapaxes(1, 2), (stack[:1] @ stack).swapaxes(1, 2)]
     return [*results, stack @ stack, stack @ x[:20, :7], x[:7, :20] @ stack, x @ x.T, x[::-1] @ x]
 
 

@@ -164,10 +164,11 @@ class Lowering:
         return x.broadcast(node.shape)
 
     def lower_transpose(self, node: Node, x: View, axes: Shape) -> View:
-        product = node.inputs[0]
-        if product.op is matmul and axes == (1, 0) and self.readers[product] == 1:
+        product, rank = node.inputs[0], len(axes)
+        is_swap = axes == (*range(rank - 2), rank - 1, rank - 2)
+        if product.op is matmul and is_swap and self.readers[product] == 1:
             a, b = (self.views[factor] for factor in product.inputs)
-            if len(a.shape) == len(b.shape) == 2 and a.size:  # (AB)ᵀ = BᵀAᵀ comes out in order
+            if len(a.shape) == len(b.shape) == rank and a.size:  # (AB)ᵀ = BᵀAᵀ comes out in order
                 return products.matmul(self, node, b.swapped(), a.swapped()) or x.transposed(axes)
         return x.transposed(axes)
 

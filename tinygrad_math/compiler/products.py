@@ -20,13 +20,16 @@ from ..autodiff.ops.convolutions import Sliding
 from ..autodiff.ops.windows import Widths
 from ..autodiff.program import Node
 from . import pieces
-from .values import FLOATS, TINY, Value, View, inverse
+from .values import FLOATS, Value, View, inverse
 
 if TYPE_CHECKING:
     from .lower import Lowering
 
 THIN_PRODUCT = 1 << 16
 """Multiply-adds up to which a product with a vector is a fused loop."""
+
+_FEW_TERMS = 256
+"""The same for any product. So few take less time than the setting up of tiles."""
 
 
 def _contracted(a: Array, b: Array, rows: int) -> Array:
@@ -92,11 +95,16 @@ def matmul(lowering: Lowering, node: Node, a: View, b: View) -> View | None:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (x.broadcast(batch + x.shape[-2:]) for x in (a, b))
     if (y := _thin_product(lowering, a, b)) is None:
-        is_column = (
-            b.shape[-1] == 1 and a.shape[-2] * a.shape[-1] > 1024
-        )  # as a row, it fills tiles
-        y = _product(lowering, *((b.swapped(), a.swapped()) if is_column else (a, b)), 1)
+        if _is_narrow(a, b):  # its transpose fills the tiles
+            y = lowering.dense(_product(lowering, b.swapped(), a.swapped(), 1).swapped())
+        else:
+            y = _product(lowering, a, b, 1)
     return lowering.reshaped(y, node.shape)
+
+
+def _is_narrow(a: View, b: View) -> bool:
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    return m * k > 1024 if n == 1 else n <= 4 and min(m, k) >= 16 and a.strides[-2] == 1
 
 
 def linear(lowering: Lowering, node: Node, x: View, weight: View, *bias: View) -> View | None:
@@ -125,7 +133,7 @@ def _thin_product(lowering: Lowering, a: View, b: View) -> View | None:
             for i in range(k)
         ]
         return reduce(partial(lowering.map, elementwise.add, (*batch, m, n), a.dtype), outers)
-    if lowering.is_body and a.size * n <= TINY:  # so that it joins the loops around it
+    if a.size * n <= _FEW_TERMS:
         a, b = a.indexed((..., None)), b.indexed((..., None, slice(None), slice(None)))
         terms = lowering.map(elementwise.multiply, (*batch, m, k, n), a.dtype, a, b)
         return lowering.reduced(reductions.total, terms, (len(batch) + 1,), a.dtype)

@@ -97,6 +97,9 @@ def _matmul(size: int, batched: Flags, a: Tensor, b: Tensor) -> Any:
 
 
 def _linear(size: int, batched: Flags, x: Tensor, weight: Tensor, *bias: Tensor) -> Any:
+    if batched[1] and not batched[0] and x.ndim == 2 and len(x) >= 8:
+        # One product for each model of an ensemble keeps the units last, as its next layer wants.
+        x, batched = shapes.broadcast_to(x, (size, *x.shape)), [True, *batched[1:]]
     if any(batched[1:]):
         return expanded(products.linear, size, batched, x, weight, *bias)
     rows = shaped(x, (math.prod(x.shape[:-1]), x.shape[-1]))
