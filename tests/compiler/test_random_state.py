@@ -121,7 +121,7 @@ def route(rng, hops):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_compiled_equals_plain(seed, recordings):
+def test_compiled_equals_plain(seed, backend, recordings):
     rng = random.Random(seed)
     hops = [*rng.choices(HOPS, k=rng.randrange(4)), rng.choice(LAST_HOPS)]
     root, reads, stores = route(rng, hops)
@@ -133,7 +133,7 @@ def test_compiled_equals_plain(seed, recordings):
     forms = {name: expression.format(name) for name in ("root", "alias")}
     source = rng.choice(STEPS).format(**forms)
     exec(source, names)
-    plain, step, edits = names["step"], tm.jit(names["step"], "numpy"), rng.sample(range(3, 30), 4)
+    plain, step, edits = names["step"], tm.jit(names["step"], backend), rng.sample(range(3, 30), 4)
     for call in range(30):
         if call in edits and (at := rng.randrange(len(hops))) == len(hops) - 1:
             stores[at](float(rng.randrange(10)))

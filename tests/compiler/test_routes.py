@@ -201,9 +201,9 @@ def an_expansion(_):
 
 
 @pytest.mark.parametrize("name", ROUTES)
-def test_a_change_is_followed_and_the_step_still_compiles(name, monkeypatch, recordings):
+def test_a_change_is_followed_and_the_step_still_compiles(name, monkeypatch, recordings, backend):
     f, change = ROUTES[name](monkeypatch)
-    step = tm.jit(f, "numpy")
+    step = tm.jit(f, backend)
     assert values(step, 8) == [1] * 8
     change()
     assert values(step, 8) == [3] * 8 and len(recordings) <= 7

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from ..autodiff import Tensor
 from ..autodiff.internal import Weak, is_plain, leaves_of, same, unwrapped
 from ..autodiff.program import Tape
-from .guards.places import ABSENT, Log, Place, Variable
+from .guards.identities import ABSENT
+from .guards.places import Log, Place, Variable
 from .guards.reach import Reach
 from .guards.source import Guards
 

@@ -27,8 +27,9 @@ from ..autodiff.transforms.loop import FASTER, LOOPS, work
 from . import collector
 from .effects import Effects
 from .forgetting import ForgetfulTape
+from .guards import identities
 from .guards.arguments import Arguments, require_distinct, require_layout
-from .guards.places import ABSENT
+from .guards.identities import ABSENT
 from .guards.source import Guards
 from .guards.watch import Watcher
 from .lower import has_lowering
@@ -75,6 +76,11 @@ def _is_spent(x: Tensor) -> bool:
 
 def _is_outdated(x: Tensor) -> bool:
     return bool(changed_inputs(ancestors(x)[0]))
+
+
+def _require_needs_grad(guards: Guards, x: Tensor, expected: bool | None) -> None:
+    shortcut = identities.field(x, needs_grad(x), expected)
+    guards.require(f"{Fields.of(guards.name(x)).needs_grad} is {expected}", shortcut)
 
 
 class Recording:
@@ -200,7 +206,7 @@ class Recording:
         for state in self.program.state:
             if (i := self.positions.get(state.tensor)) is None:
                 tensor = guards.name(state.tensor)
-                guards.require(f"{Fields.of(tensor).needs_grad} is {state.needs_grad}")
+                _require_needs_grad(guards, state.tensor, state.needs_grad)
             elif self.is_own(state.tensor):
                 tensor = f"a{i}"
                 guards.require(f"id({tensor}) not in {guards.name(others)}")
@@ -211,9 +217,8 @@ class Recording:
                 guards.require(f"({Fields.of(tensor).grad} is None) is {state.grad is None}")
         for x, (needed_grad, dtype) in reached.items():  # Python may have asked these of the rest
             if id(x) not in others and x not in self.positions:
-                t = Fields.of(guards.name(x))
-                guards.require(f"{t.needs_grad} is {needed_grad}")
-                guards.require(f"{t.array}.dtype == {guards.name(dtype)}")
+                _require_needs_grad(guards, x, needed_grad)
+                guards.require(f"{Fields.of(guards.name(x)).array}.dtype == {guards.name(dtype)}")
 
     def exact_guards(self) -> Guards:
         """The guards, with the shapes and dtypes of state. A replay checks those as it binds."""

@@ -12,6 +12,7 @@ import numpy as np
 from ..autodiff.internal import Fields, Tensor, array_of, flatten, set_array, tick, unflatten, wrap
 from ..autodiff.program import Node, State
 from ..autodiff.transforms.loop import work
+from .guards import identities
 from .guards.source import Guards
 from .memory import aligned
 from .plan import Plan
@@ -62,6 +63,12 @@ class Wiring:
         names.update(plan=plan, run=plan.run)  # the plan owns the memory that C points to
         names.update(tick=tick, wrap=wrap, Tensor=Tensor, array_of=array_of)
         held = {state: name(None) for state in self.resident}
+        shortcuts = {x: identities.field(x.tensor, array_of(x.tensor), None) for x in self.resident}
+
+        def expect(state: State, array: Any) -> None:
+            names[held[state]] = array
+            for identity in shortcuts[state]:
+                identity.expected = array
 
         def bind() -> bool:
             for state, key in held.items():
@@ -77,8 +84,9 @@ class Wiring:
                         array, values = aligned(node.shape, node.dtype), array
                         array[...] = values
                         set_array(state.tensor, array)
+                    expect(state, None)  # so that after Ctrl-C it is bound again
                     plan.bind(steps.sources[node], array, written)
-                    names[key] = array  # last, so that after Ctrl-C it is bound again
+                    expect(state, array)
             return True
 
         def source(node: Node) -> str:
@@ -106,7 +114,7 @@ class Wiring:
                 continue
             t = Fields.of(name(state.tensor) if i is None else f"a{i}")
             if i is None:
-                guards.require(f"{t.array} is {held[state]} or {name(bind)}()")
+                guards.require(f"{t.array} is {held[state]} or {name(bind)}()", shortcuts[state])
             else:
                 before.append(f"{source(state.value)}[...] = {t.array}")
             if state.grad:
@@ -150,7 +158,8 @@ class Wiring:
         run = ["run()"]
         if recording.watcher.catches():  # it has changed nothing, so the function can have a try
             run = ["try: run()", f"except Exception: return {name(eagerly)}(args, kwargs)"]
-        return guards.function([*before, *run, *after, f"return ({result})"])  # type: ignore[no-any-return]
+        body = [*before, *run, *after, f"return ({result})"]
+        return guards.function(body, plan.kernels.driver if plan.kernels else None)  # type: ignore[no-any-return]
 
 
 def _only_c_touches(plan: Plan, value: Value) -> bool:

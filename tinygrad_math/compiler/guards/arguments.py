@@ -25,6 +25,8 @@ from ...autodiff.internal import (
     to_array,
     unwrapped,
 )
+from . import identities
+from .identities import Identity
 from .places import items_of
 from .reach import Reach
 from .source import Guards
@@ -99,10 +101,12 @@ def _outline(tree: Any) -> list[Any]:
     return [(type(x), None if fields is x else dict(fields)) for x, fields in pairs]
 
 
-def require_layout(guards: Guards, array: str, like: Any) -> None:
+def require_layout(
+    guards: Guards, array: str, like: Any, shortcut: Sequence[Identity] = ()
+) -> None:
     dtype = guards.name(like.dtype)
-    guards.require(f"{array}.shape == {like.shape}")
-    guards.require(f"{array}.dtype is {dtype} or {array}.dtype == {dtype}")
+    guards.require(f"{array}.shape == {like.shape}", shortcut)
+    guards.require(f"{array}.dtype is {dtype} or {array}.dtype == {dtype}", shortcut)
 
 
 def require_distinct(guards: Guards, positions: Collection[int]) -> None:
@@ -184,6 +188,7 @@ class Arguments:
         """Conditions for a call like this one. They leave leaf i in `a{i}`, as a tensor or data."""
         guards = Guards()
         name, targets = guards.name, "".join(f"a{i}, " for i in range(len(self.leaves)))
+        guards.leaves = targets
         fixed = None if mode.training is not None or mode.inference else mode
         guards.require(f"mode is {name(fixed)} or mode.switches == {name(mode.switches)}")
         if self.flat:
@@ -201,7 +206,9 @@ class Arguments:
                 is_empty = type(leaf) is list  # any other list is data, or is taken apart
                 guards.require(f"same({a}, [])") if is_empty else guards.require_value(a, leaf)
                 continue
-            guards.require(f"type({a}) is {name(type(leaf))}")
+            is_ready = type(leaf) is np.ndarray and leaf.dtype == tensor.dtype
+            shortcut = identities.layout(i, leaf) if is_ready else []
+            guards.require(f"type({a}) is {name(type(leaf))}", shortcut)
             if tensor is leaf:
                 if first.setdefault(tensor, i) != i:
                     guards.require(f"{a} is a{first[tensor]}")
@@ -210,10 +217,10 @@ class Arguments:
                 a = Fields.of(a).array
             elif is_number(leaf):
                 continue
-            elif type(leaf) is not np.ndarray or leaf.dtype != tensor.dtype:
+            elif not is_ready:
                 if isinstance(tensor, Labelled) and leaf.ndim == 2:
                     guards.require(f"{a}.columns.tolist() == {name(leaf.columns.tolist())}")
                 guards.lines.append(f"{a} = {name(to_array)}({a})")
-            require_layout(guards, a, tensor)
+            require_layout(guards, a, tensor, shortcut)
         require_distinct(guards, first.values())
         return guards

@@ -32,10 +32,10 @@ from ...autodiff import Op, Tensor
 from ...autodiff.internal import PLAIN, Stateful, Unguarded
 from ...autodiff.program.streams import STREAMS, stream_state
 from . import kinds
+from .identities import ABSENT
 from .kinds import is_library
 from .paths import Step
 from .places import (
-    ABSENT,
     Attribute,
     Contents,
     Item,

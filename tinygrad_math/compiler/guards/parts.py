@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...autodiff.internal import Stateful
+from .identities import ABSENT
 from .kinds import CONTAINERS, DICTS, is_library
 from .paths import APPEND, IDENTITY, WHOLE, Path, Step
-from .places import ABSENT, Attribute, Item, Log, Member, Probe, Slot, class_member
+from .places import Attribute, Item, Log, Member, Probe, Slot, class_member
 
 if TYPE_CHECKING:
     from .reach import Reach

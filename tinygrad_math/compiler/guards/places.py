@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...autodiff.internal import is_plain, same
+from . import identities
+from .identities import ABSENT, Identity
 from .source import Guards
-
-ABSENT = object()
-"""What a place holds when its attribute, key or variable does not exist."""
 
 
 def items_of(container: Any) -> tuple[Any, ...]:
@@ -52,11 +51,17 @@ class Place:
         """Source for what it holds. A subclass has a quicker form, which raises if it is absent."""
         return f"{guards.name(self.read)}()"
 
+    def identities(self, expected: Any) -> list[Identity]:
+        """How C can tell that it holds that very object, if it can."""
+        return []
+
     def guard(self, guards: Guards) -> None:
+        now = self.read()  # the run may have left an equal value, which later calls will find
+        shortcut = self.identities(now if unchanged(now, self.before) else self.before)
         if self.before is ABSENT:
-            guards.require(self.absence(guards))
+            guards.require(self.absence(guards), shortcut)
         else:
-            guards.require_value(self.expression(guards), self.before)
+            guards.require_value(self.expression(guards), self.before, shortcut)
 
     def absence(self, guards: Guards) -> str:
         return f"{guards.name(self.read)}() is {guards.name(ABSENT)}"
@@ -96,6 +101,9 @@ class Item(Variable):
         quick = f"{guards.key(self.key)} not in {guards.name(self.owner)}"
         return quick if type(self.owner) is dict else super().absence(guards)
 
+    def identities(self, expected: Any) -> list[Identity]:
+        return identities.item(self.owner, self.key, expected)
+
 
 class Attribute(Variable):
     """One entry of an object's `__dict__`."""
@@ -107,10 +115,14 @@ class Attribute(Variable):
         vars(self.owner)[self.key] = value
 
     def expression(self, guards: Guards) -> str:
-        return f"{guards.attributes(self.owner)}[{guards.key(self.key)}]"
+        return f"{guards.name(self.owner)}.__dict__[{guards.key(self.key)}]"
 
     def absence(self, guards: Guards) -> str:
-        return f"{guards.key(self.key)} not in {guards.attributes(self.owner)}"
+        return f"{guards.key(self.key)} not in {guards.name(self.owner)}.__dict__"
+
+    def identities(self, expected: Any) -> list[Identity]:
+        item = identities.item(vars(self.owner), self.key, expected)
+        return identities.of_attributes(self.owner, item)
 
 
 class Slot(Variable):
@@ -127,6 +139,9 @@ class Slot(Variable):
 
     expression = Place._dotted
 
+    def identities(self, expected: Any) -> list[Identity]:
+        return identities.field(self.owner, self.read(), expected)
+
 
 class Member(Place):
     """An attribute of a class, which may be inherited."""
@@ -137,6 +152,9 @@ class Member(Place):
     def expression(self, guards: Guards) -> str:
         is_direct = getattr(self.owner, self.key, ABSENT) is self.before
         return self._dotted(guards) if is_direct else super().expression(guards)
+
+    def identities(self, expected: Any) -> list[Identity]:
+        return identities.member(self.owner, self.key, expected)
 
 
 def attribute_count(owner: Any) -> int:
@@ -149,11 +167,18 @@ class Probe(Place):
     def read(self) -> Any:
         return self.key(self.owner)
 
-    def guard(self, guards: Guards) -> None:
+    def expression(self, guards: Guards) -> str:
         if self.key is attribute_count:
-            guards.require(f"len({guards.attributes(self.owner)}) == {self.before}")
-        else:
-            guards.require_value(f"{guards.name(self.key)}({guards.name(self.owner)})", self.before)
+            return f"len({guards.name(self.owner)}.__dict__)"
+        return f"{guards.name(self.key)}({guards.name(self.owner)})"
+
+    def identities(self, expected: Any) -> list[Identity]:
+        if self.key is attribute_count:
+            length = identities.length(vars(self.owner), expected)
+            return identities.of_attributes(self.owner, length)
+        if self.key is type:
+            return identities.field(self.owner, self.read(), expected)
+        return identities.length(self.owner, expected) if self.key is len else []
 
 
 def _addresses(items: tuple[Any, ...]) -> bytes:
@@ -176,13 +201,7 @@ class Contents(Place):
         return len(now) == len(self.before) and all(map(unchanged, now, self.before))
 
     def guard(self, guards: Guards) -> None:
-        if type(self.owner) is list and len(self.before) <= 8:
-            owner = guards.name(self.owner)
-            guards.require(f"len({owner}) == {len(self.before)}")
-            for i, item in enumerate(self.before):
-                guards.require_value(f"{owner}[{i}]", item)
-        else:
-            guards.require(f"{guards.name(self.holds)}()")
+        guards.require(f"{guards.name(self.holds)}()", identities.contents(self.owner, self.before))
 
 
 class Numbers(Place):

@@ -18,9 +18,10 @@ from typing import Any
 from ...autodiff import Tensor
 from ...autodiff.internal import PLAIN, array_of, needs_grad
 from . import objects, parts
+from .identities import ABSENT
 from .kinds import DICTS, is_library
 from .paths import APPEND, IDENTITY, WHOLE, Path, names_in, uses_of
-from .places import ABSENT, Attribute, Contents, Item, Log, Place, Probe, Slot, Variable
+from .places import Attribute, Contents, Item, Log, Place, Probe, Slot, Variable
 
 MAX_COST = 50_000
 """The walk stops where the guards would take this many microseconds: 500 MB, or 7 million items."""

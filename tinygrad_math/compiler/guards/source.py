@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import ctypes
+import itertools
+from collections.abc import Iterable, Sequence
 from types import MethodType
 from typing import Any
 
 from ...autodiff.internal import PACKAGE, is_plain, same
+from .identities import Identity, tester
 
 MISS = object()
 """What a guarded function returns, having changed nothing, when a condition fails."""
@@ -24,12 +27,13 @@ class Guards:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.names: dict[str, Any] = {"MISS": MISS, "same": same}
-        self._variables: set[str] = set()
+        self.leaves = ""  # the source for the leaves of the call's arguments
+        self._identities: dict[str, Sequence[Identity]] = {}  # those that imply each line
 
     def copy(self) -> Guards:
         other = Guards()
         other.lines, other.names = list(self.lines), dict(self.names)
-        other._variables = set(self._variables)
+        other.leaves, other._identities = self.leaves, dict(self._identities)
         return other
 
     def name(self, value: Any) -> str:
@@ -41,34 +45,46 @@ class Guards:
         """Source for a key. A literal is quicker than a name."""
         return ascii(key) if type(key) is str else self.name(key)
 
-    def attributes(self, owner: Any) -> str:
-        """The name of a variable that holds the object's `__dict__`."""
-        variable = f"d{id(owner)}"
-        if variable not in self._variables:
-            self._variables.add(variable)
-            self.lines.append(f"{variable} = {self.name(owner)}.__dict__")
-        return variable
-
-    def require(self, condition: str) -> None:
+    def require(self, condition: str, identities: Sequence[Identity] = ()) -> None:
         self.lines.append(f"if not ({condition}): return MISS")
+        if identities:
+            self._identities[self.lines[-1]] = identities
 
-    def require_value(self, expression: str, value: Any) -> None:
+    def require_value(
+        self, expression: str, value: Any, identities: Sequence[Identity] = ()
+    ) -> None:
         if value is None or type(value) is bool:
-            return self.require(f"{expression} is {value}")
+            return self.require(f"{expression} is {value}", identities)
         name = self.name(value)
         equal = f" or same({expression}, {name})" if is_plain(value) else ""
         if type(value) is MethodType:  # `a.f` is a new object each time
             equal = f" or type({expression}) is type({name}) and {expression} == {name}"
-        self.require(f"{expression} is {name}{equal}")
+        self.require(f"{expression} is {name}{equal}", identities)
 
-    def function(self, body: Iterable[str] = ("return True",)) -> Any:
-        """The function that runs `body` if every condition holds. Its globals are `names`."""
+    def function(
+        self, body: Iterable[str] = ("return True",), library: ctypes.CDLL | None = None
+    ) -> Any:
+        """The function that runs `body` if every condition holds. Its globals are `names`.
+
+        Given the library of identities.c, it skips the lines that their identities imply.
+        """
         source = [
             "def guarded(args, kwargs, mode):",
             "  try:",
-            *(f"    {line}" for line in self.lines),
+            *(f"    {line}" for line in (self._with_shortcut(library) if library else self.lines)),
             "  except Exception: return MISS",  # a place is gone, or an argument is of another kind
             *(f"  {line}" for line in body),
         ]
         exec(compile("\n".join(source), _FILE, "exec"), self.names)
         return self.names.pop("guarded")
+
+    def _with_shortcut(self, library: ctypes.CDLL) -> list[str]:
+        all_hold = tester(library, [*itertools.chain(*self._identities.values())])
+        lines, test = [], [f"identical = {self.name(all_hold)}({self.leaves})"]
+        for is_implied, run in itertools.groupby(self.lines, self._identities.__contains__):
+            if is_implied:
+                lines += [*test, "if not identical:", *(f"  {line}" for line in run)]
+                test = []
+            else:
+                lines += run
+        return lines

@@ -100,6 +100,10 @@ class Kernels:
         used = [x.kernel[0] for each in self.with_bodies() for x in each.instructions.values()]
         return build.load(list(dict.fromkeys([driver_source(), *used])))
 
+    @property
+    def driver(self) -> ctypes.CDLL:
+        return self.libraries[driver_source()]
+
 
 def _with_headers(code: str) -> str:
     """The kernels, after the functions that they call."""
@@ -151,7 +155,7 @@ class Segment:
                 program.append(argument if isinstance(argument, int) else 0)
         self.program = (ctypes.c_longlong * len(program))(*program)
         self.address = ctypes.addressof(self.program)
-        ours, start = kernels.libraries[driver_source()], ctypes.byref(self.program)
+        ours, start = kernels.driver, ctypes.byref(self.program)
         entries: list[Callable[[Any], int]] = [ours.run, ours.series]
         self.draws = [x for x in steps if isinstance(x, Value) and x.op is effects.draw]
         if self.draws:

@@ -27,4 +27,4 @@ def library(*names: str, bits: int | None = None) -> str:
 
 
 def driver_source() -> str:
-    return library("copy.h", "system.h", "threads.h", "driver.c")
+    return library("copy.h", "system.h", "threads.h", "driver.c", "identities.c")

@@ -1,0 +1,77 @@
+/* A Python function that tests a table of identities, which guards/identities.py describes.
+   Python's headers may be missing, so the table brings the functions of its C interface. */
+typedef struct object object;
+
+enum { FIELD, ITEM, MEMBER, ATTRIBUTES, LENGTH, DICT, LIST, LAYOUT };
+typedef struct { intptr_t kind, number; object *owner, *key, *expected; } identity;
+
+static struct {
+  void *(*PyLong_AsVoidPtr)(object *);
+  object *(*PyBool_FromLong)(long);
+  int (*PyDict_Next)(object *, intptr_t *, object **, object **);
+  object *(*PyDict_GetItem)(object *, object *);
+  object *(*PyList_GetItem)(object *, intptr_t);
+  object *(*PyTuple_GetItem)(object *, intptr_t);
+  object *(*_PyType_Lookup)(object *, object *);
+  object *(*PyObject_GenericGetDict)(object *, void *);
+  intptr_t (*PyObject_Size)(object *);
+  void (*Py_DecRef)(object *);
+  object *(*PyCFunction_NewEx)(const void *, object *, object *);
+} python;
+
+/* How a NumPy array begins. Compiled extensions rely on that, so it does not change. */
+typedef struct {
+  intptr_t references; object *type; char *data; int rank; intptr_t *shape, *strides; object *base, *dtype;
+} array;
+
+INLINE int has_layout(const array *a, const array *like) {
+  if (a->type != like->type || a->dtype != like->dtype || a->rank != like->rank) return 0;
+  for (int i = 0; i < a->rank; i++)
+    if (a->shape[i] != like->shape[i]) return 0;
+  return 1;
+}
+
+INLINE int holds(int kind, const identity *x, object *const *arguments) {
+  object *owner = x->owner, *key, *value;
+  intptr_t n = x->number, position = 0;
+  switch (kind) {
+  case FIELD: return ((object **)owner)[n] == x->expected;
+  case ITEM: /* it is likely to be entry n, which spares the lookup */
+    if (!python.PyDict_Next(owner, &n, &key, &value) || key != x->key) value = python.PyDict_GetItem(owner, x->key);
+    return value == x->expected;
+  case MEMBER: return python._PyType_Lookup(owner, x->key) == x->expected;
+  case ATTRIBUTES:
+    python.Py_DecRef(value = python.PyObject_GenericGetDict(owner, 0));
+    return value == x->expected;
+  case LENGTH: return python.PyObject_Size(owner) == n;
+  case DICT: /* `expected` has its n keys, and then its values */
+    for (intptr_t i = 0; i < n; i++)
+      if (!python.PyDict_Next(owner, &position, &key, &value) || key != python.PyTuple_GetItem(x->expected, i) ||
+          value != python.PyTuple_GetItem(x->expected, n + i)) return 0;
+    return python.PyObject_Size(owner) == n;
+  case LIST:
+    if (python.PyObject_Size(owner) != n) return 0;
+    for (intptr_t i = 0; i < n; i++)
+      if (python.PyList_GetItem(owner, i) != python.PyTuple_GetItem(x->expected, i)) return 0;
+    return 1;
+  default: return has_layout((const array *)arguments[n], (const array *)x->expected);
+  }
+}
+
+/* `table` is the address of pointers to identities, which are in the order of their kinds and end
+   in a null one. Unrolled, each kind has a loop of its own, whose branches are easy to predict. */
+static object *all_hold(object *table, object *const *arguments, intptr_t count) {
+  identity *const *x = python.PyLong_AsVoidPtr(table);
+#pragma GCC unroll 8
+  for (int kind = FIELD; kind <= LAYOUT; kind++)
+    while (*x && (*x)->kind == kind && holds(kind, *x, arguments)) x++;
+  return python.PyBool_FromLong(!*x);
+}
+
+/* The function, which keeps `owner` alive. */
+object *tester(void *const *functions, object *table, object *owner) {
+  static const struct { const char *name; void *function; int flags; const char *doc; }
+    definition = {"all_hold", (void *)all_hold, 0x80 /* METH_FASTCALL */, 0};
+  memcpy(&python, functions, sizeof python);
+  return python.PyCFunction_NewEx(&definition, table, owner);
+}

@@ -1,0 +1,109 @@
+"""A shortcut through the guards: C tests that each place holds the very object that it did.
+
+That takes a nanosecond or three, where a line of Python takes fifteen. If anything differs, even
+for an equal object, the guards' own lines decide. So an identity need only imply its guard, and a
+guard that has none is always tested in Python.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import sysconfig
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+ABSENT = object()
+"""What a place holds when its attribute, key or variable does not exist."""
+
+_FIELD, _ITEM, _MEMBER, _ATTRIBUTES, _LENGTH, _DICT, _LIST, _LAYOUT = range(8)
+
+_INTERFACE = (
+    *("PyLong_AsVoidPtr", "PyBool_FromLong", "PyDict_Next", "PyDict_GetItem", "PyList_GetItem"),
+    *("PyTuple_GetItem", "_PyType_Lookup", "PyObject_GenericGetDict", "PyObject_Size"),
+    *("Py_DecRef", "PyCFunction_NewEx"),
+)
+"""The functions of Python that identities.c calls, in its order."""
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+
+_IS_USABLE = not sysconfig.get_config_var("Py_GIL_DISABLED") and object.__basicsize__ == 2 * _WORD
+"""The C counts on the interpreter's lock, and on the usual start of an object."""
+
+
+class Identity(ctypes.Structure):
+    """One test. It keeps its objects alive, so no other can come to have their addresses."""
+
+    _fields_ = (
+        *((name, ctypes.c_ssize_t) for name in ("kind", "number")),
+        *((name, ctypes.py_object) for name in ("owner", "key", "expected")),
+    )
+
+
+def _one(kind: int, number: int, owner: Any, key: Any, expected: Any) -> list[Identity]:
+    objects = (owner, key) if expected is ABSENT else (owner, key, expected)  # else it is NULL
+    return [Identity(kind, number, *objects)] if _IS_USABLE else []
+
+
+def field(owner: Any, now: Any, expected: Any) -> list[Identity]:
+    """For a slot, a cell's contents or a type. It is the one word of the owner that holds `now`."""
+    words = (ctypes.c_size_t * (type(owner).__basicsize__ // _WORD)).from_address(id(owner))[:]
+    if words.count(id(now)) != 1:
+        return []
+    return _one(_FIELD, words.index(id(now)), owner, None, expected)
+
+
+def item(owner: Any, key: Any, expected: Any) -> list[Identity]:
+    if type(owner) is not dict:
+        return []
+    hint = next((i for i, x in enumerate(itertools.islice(owner, 300)) if x is key), 0)
+    return _one(_ITEM, hint, owner, key, expected)
+
+
+def member(kind: type, name: str, expected: Any) -> list[Identity]:
+    return _one(_MEMBER, 0, kind, name, expected) if type(name) is str else []
+
+
+def length(owner: Any, expected: int) -> list[Identity]:
+    return _one(_LENGTH, expected, owner, None, None)
+
+
+def contents(owner: Any, items: tuple[Any, ...]) -> list[Identity]:
+    if type(owner) is dict:
+        return _one(_DICT, len(items) // 2, owner, None, items)
+    return _one(_LIST, len(items), owner, None, items) if type(owner) is list else []
+
+
+def _dict_of(owner: Any) -> Any:
+    """Its own dict, whatever its class gives for `__dict__`."""
+    get = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)
+    return get(("PyObject_GenericGetDict", ctypes.pythonapi))(owner, None)
+
+
+def of_attributes(owner: Any, identities: list[Identity]) -> list[Identity]:
+    """Identities on `vars(owner)`, and the test that the owner still has that dict."""
+    if isinstance(owner, type):  # whose dict cannot be replaced
+        return identities
+    if not identities or isinstance(owner, threading.local) or _dict_of(owner) is not vars(owner):
+        return []
+    return _one(_ATTRIBUTES, 0, owner, None, vars(owner)) + identities
+
+
+def layout(position: int, like: Any) -> list[Identity]:
+    """That the argument at this position is an array of that shape and dtype."""
+    empty = np.broadcast_to(np.zeros((), like.dtype), like.shape)
+    return _one(_LAYOUT, position, None, None, empty)
+
+
+def tester(library: ctypes.CDLL, identities: Sequence[Identity]) -> Callable[..., bool]:
+    """The function of a call's arguments that says whether all hold. It needs identities.c."""
+    distinct = sorted({bytes(x): x for x in identities}.values(), key=lambda x: x.kind)
+    table = (ctypes.c_void_p * (len(distinct) + 1))(*map(ctypes.addressof, distinct))
+    functions = [ctypes.cast(getattr(ctypes.pythonapi, x), ctypes.c_void_p) for x in _INTERFACE]
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
+    return make(("tester", library))(  # type: ignore[no-any-return]
+        (ctypes.c_void_p * len(functions))(*functions), ctypes.addressof(table), (table, *distinct)
+    )
