@@ -17,6 +17,7 @@ from ..autodiff.ops import bundles, convolutions, indexing, reductions, shapes, 
 from ..autodiff.ops import elementwise as e
 from ..autodiff.ops.products import linear, matmul
 from ..autodiff.program import Node, Program
+from ..autodiff.program.passes import compact
 from ..autodiff.transforms.loop import Form, loop, loop_with_effects
 from . import gathers, pieces, products
 from .expressions import C_TYPES, can_fuse
@@ -105,9 +106,8 @@ class Lowering:
 
     def constant(self, array: Array) -> View:
         """Constants are data, so graphs that differ only in them share their C."""
-        flat = array.reshape(-1)
-        if flat.size > 1 and flat.tobytes() == flat[:1].tobytes() * flat.size:
-            return self.constant(flat[:1].reshape(())).broadcast(array.shape)
+        if array.size > 1 and not any(compact(array).strides):
+            return self.stored(array.flat[:1].reshape(())).broadcast(array.shape)
         return self.stored(array)
 
     def stored(self, array: Array) -> View:

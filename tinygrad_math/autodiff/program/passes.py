@@ -38,6 +38,15 @@ def simplified(program: Program, knows: Test, folds: Test | None = None) -> Prog
     return pruned(_renamed(program, simplifier.nodes, new))
 
 
+def compact(array: Array) -> Array:
+    """The array, or if all its elements have the same bits, a view that repeats one of them."""
+    if array.size < 2 or not any(array.strides):
+        return array
+    first = array.flat[:1].reshape(())
+    is_uniform = array.tobytes() == first.tobytes() * array.size
+    return np.broadcast_to(first, array.shape) if is_uniform else array
+
+
 class _Simplifier:
     def __init__(self, knows: Test, folds: Test | None) -> None:
         self.knows = knows
@@ -64,12 +73,11 @@ class _Simplifier:
         if op is bundles.output and isinstance(inputs[0], list):
             return inputs[0][node.args["index"]]
         if node.value is not None:
-            self.values[node] = node.value
+            self.values[node] = node.value = compact(node.value)
         elif op and op.pure and all(x in self.values for x in inputs):
             if (folds := self.folds(node)) or op.built_in:
-                self.values[node] = np.asarray(
-                    checks.evaluate(op, [self.values[x] for x in inputs], node.args)
-                )
+                value = checks.evaluate(op, [self.values[x] for x in inputs], node.args)
+                self.values[node] = compact(np.asarray(value))
             if folds:
                 node.op, node.inputs, node.args, node.value = None, (), {}, self.values[node]
         op = node.op

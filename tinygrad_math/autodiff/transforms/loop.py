@@ -8,6 +8,7 @@ the loop `stops`, those rows may be unset: its ys serve only a derivative, which
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
@@ -18,9 +19,10 @@ import numpy as np
 from ..checks import evaluate
 from ..mode import MODE
 from ..ops import bundles, effects
-from ..ops.elementwise import where
+from ..ops.elementwise import detach, where
+from ..ops.indexing import take
 from ..ops.registry import primitive
-from ..ops.shapes import broadcast_to
+from ..ops.shapes import broadcast_to, transposed
 from ..program import Node, Program, pruned
 from ..program.tracing import run, stand_in, trace, users_effects
 from ..tensor import Tensor, wrap
@@ -76,8 +78,18 @@ def _interpreter(body: Program) -> Callable[[list[Any]], list[Any]]:
     return step
 
 
+_VIEWS: dict[Any, Callable[..., Any]] = {
+    transposed: lambda x, axes: x.transpose(axes),
+    take: lambda x, key: x[key],
+    detach: lambda x: x,
+}
+"""Forwards that make no copy. No value in a body is a tensor, so they may share memory."""
+
+
 def _forward_of(node: Any) -> Callable[..., Any]:
     op, args = node.op, node.args
+    if op in _VIEWS and len(node.inputs) == 1:
+        return functools.partial(_VIEWS[op], **args)
     if op.built_in and op.output_count == 1:
         return (lambda *xs: op.forward(*xs, **args)) if args else op.forward
 
@@ -270,7 +282,8 @@ def _history(body: Program, form: Form, count: Tensor, inputs: list[Tensor]) -> 
 
 
 def zeros_like(x: Tensor) -> Tensor:
-    return Tensor(np.zeros(x.shape, x.dtype))
+    """As an op, so that a program need not hold them."""
+    return broadcast_to(Tensor(np.zeros((), x.dtype)), x.shape)
 
 
 loop = primitive("loop", _forward, _backward, outputs=bundles.SEVERAL, steep=True)
