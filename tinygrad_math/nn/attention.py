@@ -5,16 +5,42 @@ Every mask becomes a *bias*: a float tensor that is added to the scores, with �
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..autodiff.internal import Shape, Tensor, TensorLike, as_float, as_tensor
+from ..autodiff import concatenate, moveaxis, scan
+from ..autodiff.internal import Array, Shape, Tensor, TensorLike, as_float, as_tensor
+from ..autodiff.mode import setting
 from ..autodiff.ops.elementwise import piecewise
 from ..autodiff.ops.reductions import softmax
 from .arguments import flag, number
 from .dense import dropout
 from .norms import widened
+
+MOST_SCORES = 2**24
+"""With more, the queries go in blocks. That is slower, but keeps no score for the backward pass."""
+
+_BLOCK = 32
+
+_SHORT = 256
+"""With fewer queries or keys, the scores take little more memory than the inputs."""
+
+_BANDS = 4
+"""Causal blocks are in so many loops, each of which leaves out the keys after its last query."""
+
+_IS_WHOLE = ContextVar("attention is whole", default=False)
+
+
+def whole_attention() -> AbstractContextManager[None]:
+    """Run code in which each attention is one softmax, however long, as its readers expect."""
+    return setting(_IS_WHOLE, True)
 
 
 def causal_bias(queries: int, keys: int, dtype: np.dtype[np.generic]) -> Tensor:
@@ -36,13 +62,19 @@ def as_bias(name: str, mask: TensorLike, dtype: np.dtype[np.generic], true_hides
 
 
 def attention_weights(
-    query: Tensor, key: Tensor, biases: list[Tensor], causal: bool, scale: float | None = None
+    query: Tensor, key: Tensor, biases: list[Tensor], last_seen: Any, scale: float | None = None
 ) -> Tensor:
-    """softmax(q kᵀ · scale + the biases), with zeros for a query that sees no key."""
+    """softmax(q kᵀ · scale + the biases), with zeros for a query that sees no key.
+
+    `last_seen` is None, or a column with the position of the last key that each query may see.
+    """
     scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else number("scale", scale)
     dtype = np.result_type(query.dtype, key.dtype)
     scores = (widened(query) * scale) @ widened(key).swapaxes(-1, -2)
-    future = [causal_bias(query.shape[-2], key.shape[-2], scores.dtype)] if causal else []
+    future = []
+    if last_seen is not None:
+        is_later = last_seen < np.arange(key.shape[-2])
+        future = [as_bias("is_causal", is_later, scores.dtype, true_hides=True)]
     if not biases:
         return softmax(sum(future, scores)).astype(dtype, copy=False)
     bias = sum(biases[1:] + future, widened(biases[0]))
@@ -50,6 +82,58 @@ def attention_weights(
     # choice in place of the product would also hide a NaN in the data.
     sees = (bias != -np.inf).any(axis=-1, keepdims=True)
     return (softmax(scores + piecewise(sees, bias, 0)) * sees).astype(dtype, copy=False)
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    biases: list[Tensor],
+    causal: bool,
+    p: float,
+    scale: float | None = None,
+) -> Tensor:
+    """The values, mixed by the weights after dropout of p, in memory that is linear in length."""
+
+    def mixed(k: Tensor, v: Tensor, q: Tensor, last_seen: Any, *biases: Tensor) -> Tensor:
+        return dropout(attention_weights(q, k, [*biases], last_seen, scale), p) @ v
+
+    blocks, bands = q.shape[-2] // _BLOCK, _BANDS if causal else 1
+    scores = math.prod(np.broadcast_shapes(q.shape[:-1], (*k.shape[:-2], 1))) * k.shape[-2]
+    last_seen = positions(q) if causal else None
+    if scores <= MOST_SCORES or min(q.shape[-2], k.shape[-2]) < _SHORT or _IS_WHOLE.get():
+        return mixed(k, v, q, last_seen, *biases)
+    ends = {blocks * i // bands * _BLOCK for i in range(bands + 1)} | {q.shape[-2]}
+    parts = []
+    for start, stop in itertools.pairwise(sorted(ends)):
+        keys = slice(stop if causal else None)
+        of_rows = partial(mixed, k[..., keys, :], v[..., keys, :])
+        rows = [q, last_seen, *(x[..., keys] for x in biases)]
+        parts.append(_in_blocks(of_rows, rows, start, stop))
+    return concatenate(parts, -2)
+
+
+def positions(query: Tensor) -> Array:
+    """A column with each query's place, which under a causal mask is the last key that it sees."""
+    return np.arange(query.shape[-2])[:, None]
+
+
+def _in_blocks(f: Callable[..., Tensor], inputs: list[Any], start: int, stop: int) -> Tensor:
+    """f of the inputs' rows from start to stop, by a scan, whose gradient runs each block again."""
+    size = min(_BLOCK, stop - start)
+
+    def in_blocks(x: Any) -> Tensor | None:
+        if x is None or x.shape[-2:-1] in [(), (1,)]:  # all rows share it
+            return None
+        shape = (*x.shape[:-2], (stop - start) // size, size, x.shape[-1])
+        return moveaxis(x[..., start:stop, :].reshape(shape), -3, 0)
+
+    def step(_: None, blocks: list[Any]) -> tuple[None, Tensor]:
+        pairs = zip(inputs, blocks, strict=True)
+        return None, f(*(whole if block is None else block for whole, block in pairs))
+
+    y = moveaxis(scan(step, None, list(map(in_blocks, inputs)))[1], 0, -3)
+    return y.reshape((*y.shape[:-3], stop - start, y.shape[-1]))
 
 
 def scaled_dot_product_attention(
@@ -69,6 +153,9 @@ def scaled_dot_product_attention(
 
     An integer mask is refused. With `is_causal` and a mask, both apply. A query that sees no key
     gets weights of 0, with finite derivatives of every order.
+
+    Past 2²⁴ scores, with 256 or more queries and keys, it works on 32 queries at a time, so that
+    memory is linear in the length. That takes up to a third longer in C, and twice as long eagerly.
     """
     q, k, v = as_float(query), as_float(key), as_float(value)
     given = f"{q.shape}, {k.shape} and {v.shape}"
@@ -100,8 +187,7 @@ def scaled_dot_product_attention(
                 "heads, give a mask of shape (batch, S) as mask[:, None, None]."
             )
         biases.append(bias)
-    weights = attention_weights(q, k, biases, flag("is_causal", is_causal), scale)
-    return dropout(weights, dropout_p) @ v
+    return attend(q, k, v, biases, flag("is_causal", is_causal), dropout_p, scale)
 
 
 def _broadcast(*shapes: Shape) -> Shape | None:

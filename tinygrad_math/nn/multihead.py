@@ -11,7 +11,7 @@ from ..autodiff import concatenate
 from ..autodiff.internal import Shape, Tensor, TensorLike, as_float, generator, require
 from ..autodiff.ops.shapes import broadcast_to
 from .arguments import count, flag, number
-from .attention import as_bias, attention_weights, causal_bias
+from .attention import as_bias, attend, attention_weights, causal_bias, positions
 from .dense import dropout, linear
 from .layer import Layer, drawn, within, zeros
 from .layers import Linear
@@ -96,16 +96,21 @@ class MultiheadAttention(Layer):
             self._projected(x.swapaxes(0, 1) if swapped else x, i) for i, x in enumerate(inputs)
         )
         biases = self._biases(q, k, key_padding_mask, attn_mask, flag("is_causal", is_causal))
+        causal = is_causal and attn_mask is None
         for extra_k, extra_v in self._extras(k.dtype):
+            if causal:
+                biases, causal = [causal_bias(q.shape[-2], k.shape[-2], q.dtype), *biases], False
             k, v = _appended(k, extra_k, -2), _appended(v, extra_v, -2)
             biases = [_appended(bias, np.zeros(1, bias.dtype), -1) for bias in biases]
-        weights = attention_weights(self._heads(q), self._heads(k), biases, causal=False)
-        weights = dropout(weights, self.dropout, self.training)
-        y = self.out_proj((weights @ self._heads(v)).swapaxes(-2, -3).reshape(q.shape))
-        y = y.swapaxes(0, 1) if swapped else y
-        if not flag("need_weights", need_weights):
-            return y, None
-        return y, weights.mean(axis=-3) if average_attn_weights else weights
+        shape, p, weights = q.shape, self.dropout * self.training, None
+        q, k, v = map(self._heads, (q, k, v))
+        if flag("need_weights", need_weights):
+            weights = dropout(attention_weights(q, k, biases, positions(q) if causal else None), p)
+        y = attend(q, k, v, biases, causal, p) if weights is None else weights @ v
+        y = self.out_proj(y.swapaxes(-2, -3).reshape(shape))
+        if weights is not None and average_attn_weights:
+            weights = weights.mean(axis=-3)
+        return y.swapaxes(0, 1) if swapped else y, weights
 
     def _checked(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         q, k, v = (x.shape for x in inputs)
@@ -161,8 +166,6 @@ class MultiheadAttention(Layer):
             if causal:
                 self._require_causal(bias)
             biases.append(bias if bias.ndim == 2 else bias.reshape((*batch, self.num_heads, *grid)))
-        elif causal:
-            biases.append(causal_bias(*grid, q.dtype))
         if padding is not None:
             bias = self._bias("key_padding_mask", padding, q.dtype, [k.shape[:-1]])
             biases.append(bias.reshape((*batch, 1, 1, grid[1])))

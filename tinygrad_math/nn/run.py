@@ -23,6 +23,7 @@ from ..autodiff import Tensor, ops
 from ..autodiff.internal import PACKAGE, Array, TensorLike, array_of, as_tensor, pull_back, using
 from ..autodiff.mode import user_line
 from ..autodiff.program import Node, Tape
+from .attention import whole_attention
 from .inputs import Inputs, InputsLike, inputs_of, shape_of
 from .module import Module, Parameter, evaluating
 from .structure import undisturbed
@@ -130,7 +131,7 @@ def running(
         raise TypeError(f"The model must be an nn.Module, not a {type(model).__name__}.")
     if y is not None and loss is None:
         raise ValueError("y is of use only to a loss. Pass one too, such as loss=F.mse_loss.")
-    with undisturbed(model), using(grad=True), np.errstate(all="ignore"):
+    with undisturbed(model), whole_attention(), using(grad=True), np.errstate(all="ignore"):
         rows = next(iter(shape_of(y) or ()), None)
         batch = inputs_of(model, x, rows).map(lambda x: Tensor(as_tensor(x).numpy()))
         for name, array in batch.arrays().items():

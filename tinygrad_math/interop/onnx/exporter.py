@@ -14,6 +14,7 @@ import onnxruntime
 
 from ...autodiff.internal import Array, Tensor, as_tensor, keeping_blocks, leaves_of, try_form
 from ...autodiff.program import Node, Program, pruned, simplified
+from ...nn.attention import whole_attention
 from ..exporting import record_for
 from .rules import is_known
 from .translate import translate
@@ -55,7 +56,7 @@ def checked_export(
 
 def record(model: Callable[..., Any], arrays: Sequence[Array]) -> Program:
     """What the outputs depend on. That leaves out checks on values, which ONNX cannot raise."""
-    with keeping_blocks():
+    with keeping_blocks(), whole_attention():
         program = record_for("export_onnx", "an ONNX file", model, arrays)
     return pruned(simplified(program, is_known), effects=False)
 
