@@ -284,12 +284,28 @@ def test_assigned_weights_predict_and_train_as_in_scikit_learn():
     assert ours.best_loss_ == pytest.approx(theirs.best_loss_)
 
 
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_held_weights_stay_the_networks_own_through_training(solver):
+    options = {"solver": solver, "epsilon": 1e-30, "batch_size": 2, "warm_start": True}
+    model, _, y = pair("one target", **options)
+    held, bias = model.fit(X, y).coefs_, model.intercepts_[-1]
+    for _ in range(5):  # by which partial_fit has compiled its step
+        before = held[0].copy()
+        getattr(model, "partial_fit", model.fit)(X, y)
+        assert (held[0] != before).any() and np.array_equal(held[0], model.coefs_[0])
+    held[-1] *= 0
+    bias[:] = 7
+    assert (model.predict(X) == 7).all()
+
+
 def test_weights_that_do_not_fit_change_nothing():
     model = MLPRegressor(4, max_iter=2).fit(X, X[:, 0])
     before = model.predict(X)
     for wrong in ([np.ones((3, 4))], [np.ones((3, 4)), np.ones((1, 4))]):
         with pytest.raises(ValueError, match=r"shapes \[\(3, 4\), \(4, 1\)\]"):
             model.coefs_ = wrong
+    with pytest.raises(TypeError, match="None"):
+        model.coefs_[0] = np.full((3, 4), None)
     with pytest.raises(TypeError, match="one array for each layer"):
         model.coefs_.pop()
     np.testing.assert_array_equal(model.predict(X), before)

@@ -25,7 +25,7 @@ from ..nn.arguments import count, number
 from . import solvers
 from .descent import dense, in_dense_parts
 from .solvers import OUTPUTS
-from .weights import Weights
+from .weights import Weights, in_place
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -183,7 +183,9 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         self._check_batch_size(len(rows) + int(np.sum(weights == 0)))
         objective = solvers.objective_of(self)
         data = objective.samples(x[rows], targets[rows], weights[rows])
-        with drawing_from(np.random.default_rng(self._random.randint(2**31 - 1))):
+        stream = np.random.default_rng(self._random.randint(2**31 - 1))
+        held = [x for layer in self._layers() for x in (layer.weight, layer.bias) if not fresh]
+        with drawing_from(stream), in_place(held):
             if self.solver == "lbfgs":
                 solvers.lbfgs(self, objective, data)
             elif incremental:

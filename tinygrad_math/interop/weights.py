@@ -2,11 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ..autodiff.internal import Array, Tensor
+from ..autodiff.internal import Array, Tensor, array_of, set_array, to_array
+
+
+@contextmanager
+def in_place(tensors: list[Tensor]) -> Iterator[None]:
+    """Run a block, and then put the tensors' new values into the arrays that they had before.
+
+    So an array from `coefs_` stays the network's own through training, as in scikit-learn.
+    """
+    arrays = list(map(array_of, tensors))
+    try:
+        yield
+    finally:
+        for tensor, array in zip(tensors, arrays, strict=True):
+            if array_of(tensor) is not array:
+                array[...] = array_of(tensor)
+                set_array(tensor, array)
 
 
 class Weights(list[Array]):
@@ -25,7 +43,7 @@ class Weights(list[Array]):
                 f"{self._name} has the shapes {wanted}, so it cannot take {given}. For other "
                 "sizes, set hidden_layer_sizes and fit again."
             )
-        copies = [np.array(x, old.dtype) for x, old in zip(arrays, self, strict=True)]
+        copies = [to_array(x, old.dtype) for x, old in zip(arrays, self, strict=True)]
         for i, tensor in enumerate(self._tensors):
             if arrays[i] is not self[i]:
                 tensor.data = copies[i].T
