@@ -13,7 +13,7 @@ from tinygrad_math import special
 pytestmark = pytest.mark.filterwarnings("error")
 every_back_end = pytest.mark.parametrize("backend", ["eager", "c"])
 SIZES = np.r_[1e-300, 1e-8, 0.3, 0.5, 0.5 + 1e-9, 1, 2, 2.9, 3.1, 17.5, 25, 170.5, 1e6 + 0.5, 1e15]
-LINE = np.r_[0, SIZES, -SIZES, np.inf, np.nan]
+LINE = np.r_[0, SIZES, -SIZES, np.inf, -np.inf, np.nan]
 
 
 def evaluated(f, backend, x):

@@ -93,3 +93,17 @@ def test_a_large_triangle_that_is_singular_raises_and_one_with_nan_spoils_only_i
     a[1, 40, 40] = np.nan
     good, bad = step(a).numpy()
     assert (good == np.eye(45)).all() and np.isnan(bad).all()
+
+
+@pytest.mark.parametrize("n", [4, 40])
+def test_nan_on_the_right_reaches_only_the_rows_that_depend_on_it(n):
+    a, b = np.tril(RANDOM[0, 0, :n, :n]) + 9 * np.eye(n), RANDOM[0, 1, :n, :2].copy()
+    b[2, 0] = np.nan
+    expected = scipy.linalg.solve_triangular(a, b, lower=True, check_finite=False)
+    assert np.isfinite(expected[:2]).all()
+
+    def solve(b):
+        return linalg.solve_triangular(a, b, lower=True)
+
+    for found in (solve(b), replayed(solve, b)):
+        np.testing.assert_allclose(found.numpy(), expected)

@@ -60,8 +60,11 @@ def solve(a: Array, b: Array) -> Array:
 
 
 def _substitute(a: Array, b: Array, lower: bool) -> Array:
-    """NumPy has no triangular solver, but its general one exchanges no rows of an upper matrix."""
-    if a.shape[-1] <= BLOCK:
+    """NumPy has no triangular solver, but its general one exchanges no rows of an upper matrix.
+
+    That would spread a NaN in b to the rows that do not depend on it, so then it gets single rows.
+    """
+    if a.shape[-1] <= (BLOCK if np.isfinite(b).all() else 1):
         order = slice(None, None, -1 if lower else 1)
         return np.linalg.solve(a[..., order, order], b[..., order, :])[..., order, :]
     half = a.shape[-1] // 2

@@ -44,7 +44,9 @@ def _op(name: str, *rules: Rule, forward: Any = None, steep: bool = True, **fiel
 # The gamma function and its kin
 
 gamma = _op("gamma", lambda g, out, x: g * out * compute(digamma, x), c="tgamma({0})")
-gammaln = _op("gammaln", lambda g, out, x: g * compute(digamma, x), c="lgamma({0})")
+gammaln = _op(
+    "gammaln", lambda g, out, x: g * compute(digamma, x), c="isinf({0}) ? {0} : lgamma({0})"
+)
 digamma: Op = _op(
     "digamma", lambda g, out, x: g * compute(polygamma, x, n=1), c="special_digamma({0})"
 )
