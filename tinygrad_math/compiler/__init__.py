@@ -34,7 +34,7 @@ loop      repeat.py, kept.py, long_loops.py
     A long loop runs in C even while it is recorded.
 replay    replay.py, plan.py, series.py, unasked.py
     Generated Python tests the guards and copies the arguments in. One call then runs each stretch
-    of C. `fit` runs many batches in one call, and `predict` compiles without a warning.
+    of C. `fit` runs many batches in one call, and `predict` and validation compile unasked.
 
 Lowering and scheduling do not know which writer follows. A new kind of step is a `Kind` in
 values.py, a rule in lower.py and a kernel in a writer. Until it has the last, it runs on NumPy, on

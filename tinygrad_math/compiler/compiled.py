@@ -10,7 +10,7 @@ import types
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 from ..autodiff.internal import MODE, SCOPE, Unguarded, user_frame
 from . import collector, obstacles
@@ -25,6 +25,8 @@ from .profile import Profile, profile
 from .recording import Recording, released
 from .replay import Replay, Wiring
 from .schedule import Schedule
+
+Step = TypeVar("Step", bound="Compiled")
 
 BACKENDS = ("auto", "c", "numpy", "eager")
 
@@ -324,7 +326,11 @@ def start_eagerly(step: Compiled) -> None:
     step._budget.last_call, step._budget.few_calls = SOME_CALLS - 1, SOME_CALLS
 
 
-def as_our_own(step: Compiled) -> Compiled:
+def runs_in_c(step: Compiled) -> bool:
+    return any(x.plan and x.plan.kernels for x in step._variants)
+
+
+def as_our_own(step: Step) -> Step:
     """Say that the function is the library's, and that its arguments are never tensors."""
     step._is_ours = True
     return step

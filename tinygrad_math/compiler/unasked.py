@@ -22,8 +22,8 @@ _DECLINED = object()
 class Unasked(Compiled):
     """It replays only a function of built-in ops that changes nothing, and never warns."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function, "auto", check=False)
+    def __init__(self, function: Callable[..., Any], backend: str = "auto") -> None:
+        super().__init__(function, backend, check=False)
         self._told_of_scan = True
 
     def attempt(self, otherwise: Any, *args: Any) -> Any:
@@ -46,7 +46,7 @@ class Unasked(Compiled):
             return "it changes state"
         if any(x.op and not x.op.built_in for x in program.nodes):
             return "its own ops may not keep the rules of jit"
-        if sum(x.size for x in program.nodes) > _MAX_ELEMENTS:
+        if self._backend == "auto" and sum(x.size for x in program.nodes) > _MAX_ELEMENTS:
             return "it is large"
         return super()._obstacle(recording, last)
 

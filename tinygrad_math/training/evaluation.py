@@ -21,6 +21,7 @@ from ..nn import Module
 from ..nn import functional as F
 from ..nn.module import evaluating
 from .data import Samples, batches
+from .forward import Forward
 from .metrics import Metric
 from .outputs import (
     BYTES,
@@ -45,12 +46,12 @@ class Evaluator:
 
     def __init__(
         self,
-        model: Module,
+        forward: Forward,
         data: Samples | Stream,
         metrics: Mapping[str, Metric],
         loss: Metric | None = None,
     ) -> None:
-        self.model, self.data = model, data
+        self.forward, self.model, self.data = forward, forward.model, data
         self.metrics = dict(metrics)
         self.own_loss = None  # one that may depend on how many samples it is given
         if loss is not None and loss.power == 1:
@@ -74,7 +75,8 @@ class Evaluator:
             rows = max(sizes[0], int(BYTES / self.footprint.activation))
             if not (self.footprint.has_rows or all(x.power for x in self.metrics.values())):
                 rows = _ROWS  # a metric may use the output that cannot be joined
-            measure = functools.partial(infer, _measured, self.model, min(rows, _ROWS))
+            run = functools.partial(self.forward.outputs, sizes[0])
+            measure = functools.partial(infer, _measured, run, min(rows, _ROWS))
             found = {} if self.own_loss is None else {"loss": self._loss(data, sizes, measure)}
             return found | (measure(data, self.metrics) if self.metrics else {})
 
@@ -119,13 +121,13 @@ def _figure(name: str, metric: Metric, outputs: Outputs) -> _Figure:
 
 
 def _measured(
-    model: Module, rows: int, data: Samples, metrics: Mapping[str, Metric]
+    run: Callable[[Samples], Outputs], rows: int, data: Samples, metrics: Mapping[str, Metric]
 ) -> dict[str, float]:
     if MODE.get().grad or len(data.y) <= rows:  # a metric may differentiate the prediction
-        outputs = outputs_of(model, data)
+        outputs = run(data)
         return {name: _figure(name, metric, outputs).value for name, metric in metrics.items()}
     parts = (data.take(slice(start, start + rows)) for start in range(0, len(data.y), rows))
-    return _of_parts((detached(infer(outputs_of, model, part)) for part in parts), metrics)
+    return _of_parts((detached(infer(run, part)) for part in parts), metrics)
 
 
 def _of_parts(parts: Iterable[Outputs], metrics: Mapping[str, Metric]) -> dict[str, float]:

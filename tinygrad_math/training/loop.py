@@ -18,6 +18,7 @@ from ..nn.module import in_mode, set_fitted_columns
 from ..optim import Optimizer
 from .data import Reader, Samples, check_alike
 from .evaluation import Evaluator
+from .forward import FEW_EPOCHS, Forward
 from .history import History
 from .metrics import Metrics, metric, named
 from .pairing import Measure
@@ -139,9 +140,10 @@ def fit(
         )
         steps = Steps(run, loss, backend)
         train_once = steps.passes(train, batch_size, epochs, bool(shuffle))
-        evaluators = {"": Evaluator(model, train, measures)}
+        forward = Forward(run, lambda: epochs >= FEW_EPOCHS and steps.run_in_c())
+        evaluators = {"": Evaluator(forward, train, measures)}
         if held is not None:
-            evaluators["val_"] = Evaluator(model, held, measures, metric(loss, "the loss"))
+            evaluators["val_"] = Evaluator(forward, held, measures, metric(loss, "the loss"))
         history = History(
             {prefix + key: [] for prefix in evaluators for key in ["loss", *measures]}
         )

@@ -35,8 +35,11 @@ class Outputs(NamedTuple):
 
 
 def outputs_of(model: Module, data: Samples) -> Outputs:
-    weight = None if data.weight is None else Tensor(data.weight)
-    return Outputs(data.x.feed(model), Tensor(data.y), weight)
+    return paired_with(data.x.feed(model), data)
+
+
+def paired_with(prediction: Any, data: Samples) -> Outputs:
+    return Outputs(prediction, Tensor(data.y), None if data.weight is None else Tensor(data.weight))
 
 
 def detached(outputs: Outputs) -> Outputs:

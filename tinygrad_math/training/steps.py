@@ -17,7 +17,7 @@ import numpy as np
 
 from ..autodiff.internal import Array, Tensor, as_plain_tensor, as_tensor, generator
 from ..autodiff.ops.elementwise import piecewise
-from ..compiler.compiled import Compiled, as_our_own, expect_calls, jit
+from ..compiler.compiled import Compiled, as_our_own, expect_calls, jit, runs_in_c
 from ..compiler.series import each
 from ..nn.inputs import Inputs
 from ..nn.normalization import BatchNorm
@@ -85,6 +85,9 @@ class Steps:
                 yield _Batches(step, mine, mine.y if team.size == 1 else data.y[rows], masses, mean)
 
         return lambda: self._train(shuffled(), in_order=True)
+
+    def run_in_c(self) -> bool:
+        return any(map(runs_in_c, self._steps.values()))
 
     def _streamed(self, stream: Stream) -> Iterator[_Batches]:
         for batch, mean in self.team.reading((x, stream.mean_weight) for x in stream):
