@@ -18,7 +18,7 @@ from ..autodiff.ops.reductions import log_softmax
 from .arguments import number
 from .class_targets import Targets, class_targets
 from .labelled import is_chosen, labelled_cross_entropy, smoothed, with_axis
-from .losses import check_reduction, reduced, require_probabilities, times
+from .losses import check_reduction, divided, reduced, require_probabilities, times, wide
 
 
 def _mean(total: Tensor, t: Targets) -> Tensor:
@@ -28,9 +28,9 @@ def _mean(total: Tensor, t: Targets) -> Tensor:
         size = counted.astype(total.dtype).sum()
     else:
         places = clip(t.y, 0, t.weight.size - 1).astype(np.int64, copy=False)
-        size = piecewise(counted, t.weight.ravel()[places], 0).sum()
+        size = piecewise(counted, wide(t.weight).ravel()[places], 0).sum()
     with np.errstate(invalid="ignore"):
-        return total / size
+        return as_tensor(divided(total, size, t.scores))
 
 
 def _is_uneven(t: Targets, reduction: str) -> bool:
@@ -48,7 +48,7 @@ def _expected(logs: Tensor, t: Targets, reduction: str, smoothing: float = 0) ->
         terms = times(y if t.weight is None else t.weight * y, logs)
     losses = 0 - terms.sum(axis=t.axis)
     if _is_uneven(t, reduction):
-        return _mean(losses.sum(), t)
+        return _mean(wide(losses).sum(), t)
     return as_tensor(reduced(losses, reduction))
 
 
@@ -84,10 +84,11 @@ def cross_entropy(
         options["padded"] = True
     if t.axis != -1:
         options["axis"] = t.axis
-    inputs = (t.scores, t.y) if t.weight is None else (t.scores, t.y, t.weight)
+    inputs = [wide(x) for x in (t.scores, t.y, t.weight) if x is not None]
     if _is_uneven(t, reduction):
         return _mean(labelled_cross_entropy(*inputs, reduction="sum", **options), t)
-    return labelled_cross_entropy(*inputs, reduction=reduction, **options)
+    loss = labelled_cross_entropy(*inputs, reduction=reduction, **options)
+    return loss if inputs[0] is t.scores else loss.astype(t.scores.dtype)
 
 
 def nll_loss(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -127,15 +128,18 @@ def sum(
     return _typed(_reduce(total, _typed(a, dtype), axis, keepdims), dtype)
 
 
+def _with_room(f: Callable[[Tensor], Tensor], a: TensorLike) -> Tensor:
+    """f(a), by way of float32 if a is float16, in which a sum of many terms would overflow."""
+    a = as_float(a)
+    return f(a.astype(np.float32)).astype(a.dtype) if a.dtype.char == "e" else f(a)
+
+
 @spelled(np.mean)
 def mean(
     a: TensorLike, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """Σ a / n."""
-    a = as_float(_typed(a, dtype))
-    if a.dtype == np.float16:  # the sum could overflow
-        return mean(a, axis, np.float32, keepdims=keepdims).astype(a.dtype)
-    return _reduce(average, a, axis, keepdims)
+    return _with_room(lambda x: _reduce(average, x, axis, keepdims), _typed(a, dtype))
 
 
 @spelled(np.max, np.amax)
@@ -379,16 +383,14 @@ _logsumexp = composite(
 
 def logsumexp(a: TensorLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """ln Σ eᵃ."""
-    return _reduce(_logsumexp, as_float(a), axis, keepdims)
+    return _with_room(lambda x: _reduce(_logsumexp, x, axis, keepdims), a)
 
 
 def softmax(z: TensorLike, axis: Axes = -1) -> Tensor:
     """eᶻ / Σ eᶻ along an axis."""
-    z = as_float(z)
-    return _softmax(z, axis=_axes(z, axis))
+    return _with_room(lambda x: _softmax(x, axis=_axes(x, axis)), z)
 
 
 def log_softmax(z: TensorLike, axis: Axes = -1) -> Tensor:
     """z − ln Σ eᶻ along an axis."""
-    z = as_float(z)
-    return _log_softmax(z, axis=_axes(z, axis))
+    return _with_room(lambda x: _log_softmax(x, axis=_axes(x, axis)), z)
