@@ -51,7 +51,7 @@ def check(model, x=X, loss=F.mse_loss, metric=F.l1_loss, first=lambda p: p, **op
         validation=(held, Y[50:]),
         metrics={"m": lambda p, y: metric(first(p), y)},
         callback=measure,
-        **{"epochs": 5, "batch_size": 10, "backend": "c", "progress": False} | options,
+        **{"epochs": 10, "batch_size": 10, "backend": "c", "progress": False} | options,
     )
     np.testing.assert_allclose(np.c_[history["m"], history["val_loss"]], expected, rtol=1e-9)
 
@@ -71,12 +71,7 @@ def slope(model, x):
 )
 def test_both_sets_run_in_c(model, x, in_c):
     check(model().astype(np.float64), x)
-    assert in_c.count(50) == 5 and in_c.count(25) >= 5
-
-
-def test_a_batch_size_beyond_the_data(in_c):
-    check(nn.Linear(3, 2).astype(np.float64), batch_size=10**9)
-    assert in_c
+    assert in_c == [50, 25] * 10
 
 
 @pytest.mark.parametrize(
@@ -84,31 +79,43 @@ def test_a_batch_size_beyond_the_data(in_c):
     [
         lambda m, x: m.layer(x - x.mean(0)),
         lambda m, x: m.layer(x) + np.arange(len(x))[:, None] / 50,
-        lambda m, x: m.layer(x) / len(x),
+        lambda m, x: m.layer(x / abs(x).max()),
     ],
 )
 def test_a_model_that_mixes_samples_sees_whole_sets(formula, in_c):
     check(Model(formula))
-    assert not in_c
+    assert in_c
 
 
-def test_several_outputs_run_eagerly(in_c):
+def test_several_outputs(in_c):
     model = Model(lambda m, x: (m.layer(x), x))
     check(model, loss=lambda p, y: F.mse_loss(p[0], y), first=lambda p: p[0])
-    assert not in_c
+    assert in_c
 
 
-def test_a_model_that_keeps_a_log_has_no_entry_from_a_part(in_c):
+def test_a_model_that_always_draws_has_the_eager_history(in_c):
+    def history(backend):
+        tm.manual_seed(0)
+        model = Model(lambda m, x: m.layer(F.dropout(x, 0.5)))
+        options = {"loss": F.mse_loss, "epochs": 10, "backend": backend, "progress": False}
+        sgd = optim.SGD(model.parameters(), 0.05)
+        return list(tm.fit(model, X, Y, optimizer=sgd, validation=(X, Y), **options).values())
+
+    np.testing.assert_allclose(history("c"), history("eager"))
+    assert in_c
+
+
+def test_a_model_that_keeps_a_log_has_an_entry_for_each_pass():
     def logging(model, x):
         if not model.training:
             model.seen.append(len(x))
         return model.layer(x)
 
     check(model := Model(logging))
-    assert not in_c and set(model.seen) == {50, 25}
+    assert model.seen == [50, 25] * 20  # ours, and then those of `check`
 
 
-@pytest.mark.parametrize("options", [{"backend": "eager"}, {"backend": "numpy"}, {"epochs": 4}])
+@pytest.mark.parametrize("options", [{"backend": "eager"}, {"backend": "numpy"}, {"epochs": 9}])
 def test_it_follows_the_training_step_and_spares_a_short_run(options, in_c):
     check(nn.Linear(3, 2).astype(np.float64), **options)
     assert not in_c
@@ -125,7 +132,7 @@ def test_a_metric_may_differentiate_the_prediction():
 
 def test_a_bad_index_in_the_validation_set_still_raises():
     model, ids = nn.Embedding(4, 2), np.arange(40) % 4
-    options = {"loss": F.mse_loss, "epochs": 5, "batch_size": 4, "backend": "c", "progress": False}
+    options = {"loss": F.mse_loss, "epochs": 10, "batch_size": 4, "backend": "c", "progress": False}
     with pytest.raises(IndexError, match="9"):
         tm.fit(
             model,

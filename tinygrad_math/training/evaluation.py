@@ -51,7 +51,8 @@ class Evaluator:
         metrics: Mapping[str, Metric],
         loss: Metric | None = None,
     ) -> None:
-        self.forward, self.model, self.data = forward, forward.model, data
+        self.model, self.data = forward.model, data
+        self.outputs = forward.for_set(len(data.y) if isinstance(data, Samples) else 0)
         self.metrics = dict(metrics)
         self.own_loss = None  # one that may depend on how many samples it is given
         if loss is not None and loss.power == 1:
@@ -75,8 +76,7 @@ class Evaluator:
             rows = max(sizes[0], int(BYTES / self.footprint.activation))
             if not (self.footprint.has_rows or all(x.power for x in self.metrics.values())):
                 rows = _ROWS  # a metric may use the output that cannot be joined
-            run = functools.partial(self.forward.outputs, sizes[0])
-            measure = functools.partial(infer, _measured, run, min(rows, _ROWS))
+            measure = functools.partial(infer, _measured, self.outputs, min(rows, _ROWS))
             found = {} if self.own_loss is None else {"loss": self._loss(data, sizes, measure)}
             return found | (measure(data, self.metrics) if self.metrics else {})
 

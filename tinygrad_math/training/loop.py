@@ -18,7 +18,7 @@ from ..nn.module import in_mode, set_fitted_columns
 from ..optim import Optimizer
 from .data import Reader, Samples, check_alike
 from .evaluation import Evaluator
-from .forward import FEW_EPOCHS, Forward
+from .forward import Forward
 from .history import History
 from .metrics import Metrics, metric, named
 from .pairing import Measure
@@ -140,7 +140,7 @@ def fit(
         )
         steps = Steps(run, loss, backend)
         train_once = steps.passes(train, batch_size, epochs, bool(shuffle))
-        forward = Forward(run, lambda: epochs >= FEW_EPOCHS and steps.run_in_c())
+        forward = Forward(run, epochs, steps.run_in_c)
         evaluators = {"": Evaluator(forward, train, measures)}
         if held is not None:
             evaluators["val_"] = Evaluator(forward, held, measures, metric(loss, "the loss"))
