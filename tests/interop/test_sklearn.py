@@ -284,14 +284,20 @@ def test_assigned_weights_predict_and_train_as_in_scikit_learn():
     assert ours.best_loss_ == pytest.approx(theirs.best_loss_)
 
 
-@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-def test_held_weights_stay_the_networks_own_through_training(solver):
-    options = {"solver": solver, "epsilon": 1e-30, "batch_size": 2, "warm_start": True}
-    model, _, y = pair("one target", **options)
+@pytest.mark.parametrize("solver", ["sgd", "lbfgs"])
+def test_a_warm_start_changes_a_held_array_where_scikit_learn_does(solver):
+    *models, y = pair("one target", solver=solver, warm_start=True, max_iter=3)
+    ours, theirs = (model.fit(X, y).coefs_[0] for model in models)
+    assert_same(*(model.fit(X, y) for model in models))
+    np.testing.assert_allclose(ours, theirs)
+
+
+def test_held_weights_stay_the_networks_own_through_training():
+    model, _, y = pair("one target", batch_size=2)
     held, bias = model.fit(X, y).coefs_, model.intercepts_[-1]
     for _ in range(5):  # by which partial_fit has compiled its step
         before = held[0].copy()
-        getattr(model, "partial_fit", model.fit)(X, y)
+        model.partial_fit(X, y)
         assert (held[0] != before).any() and np.array_equal(held[0], model.coefs_[0])
     held[-1] *= 0
     bias[:] = 7

@@ -184,8 +184,9 @@ class Perceptrons(BaseEstimator):  # type: ignore[misc]
         objective = solvers.objective_of(self)
         data = objective.samples(x[rows], targets[rows], weights[rows])
         stream = np.random.default_rng(self._random.randint(2**31 - 1))
-        held = [x for layer in self._layers() for x in (layer.weight, layer.bias) if not fresh]
-        with drawing_from(stream), in_place(held):
+        keeps_arrays = not fresh and self.solver != "lbfgs"  # as in scikit-learn
+        held = [x for layer in self._layers() for x in (layer.weight, layer.bias)]
+        with drawing_from(stream), in_place(held if keeps_arrays else []):
             if self.solver == "lbfgs":
                 solvers.lbfgs(self, objective, data)
             elif incremental:

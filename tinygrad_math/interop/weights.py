@@ -15,7 +15,7 @@ from ..autodiff.internal import Array, Tensor, array_of, set_array, to_array
 def in_place(tensors: list[Tensor]) -> Iterator[None]:
     """Run a block, and then put the tensors' new values into the arrays that they had before.
 
-    So an array from `coefs_` stays the network's own through training, as in scikit-learn.
+    So an array from `coefs_` stays the network's own through training.
     """
     arrays = list(map(array_of, tensors))
     try:
