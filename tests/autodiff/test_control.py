@@ -345,3 +345,9 @@ def test_rows_with_ties_and_nan_in_c():
         expected = x.argmax(1), x.argmin(1), x.argsort(1, kind="stable"), x.cumsum(1)
     for a, b in zip([f(x) for _ in range(3)][-1], expected, strict=True):
         np.testing.assert_array_equal(a.numpy(), b, strict=True)
+
+
+def test_a_users_op_in_a_loop_gets_its_input_in_order():
+    flat = tm.Op("flat", np.frombuffer, None)
+    rows = tm.scan(lambda _, row: (None, flat(row.T)), None, np.arange(4.0).reshape(1, 2, 2))[1]
+    assert rows.numpy().tolist() == [[0, 2, 1, 3]]

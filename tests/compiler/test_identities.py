@@ -86,6 +86,13 @@ class Slotted:
     __slots__ = ("j", "k")
 
 
+def answer_3(box):
+    def get(self, name):
+        return 3 if name == "k" else object.__getattribute__(self, name)
+
+    type(box).__getattribute__ = get
+
+
 class Other:
     k = property(lambda self: 3)
 
@@ -94,6 +101,8 @@ class Other:
     ("kind", "edit"),
     [
         (Slotted, lambda box: setattr(box, "k", 3)),
+        (type("Box", (), {"__slots__": ("j", "k")}), answer_3),
+        (type("Box", (), {}), answer_3),
         (threading.local, lambda box: setattr(box, "k", 3)),
         (types.SimpleNamespace, lambda box: vars(box).update(k=3)),
         (type("Box", (), {}), lambda box: setattr(box, "__dict__", {"j": 1, "k": 3})),

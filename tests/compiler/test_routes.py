@@ -43,6 +43,20 @@ def a_set(_):
 
 
 @route
+def an_attribute_of_a_number(_):
+    k = type("Count", (int,), {})(5)
+    k.scale = 1
+    return lambda x: x * k.scale, lambda: setattr(k, "scale", 3)
+
+
+@route
+def a_property_of_a_metaclass(_):
+    meta = type("Meta", (type,), {})
+    box = meta("Box", (), {"k": 1})
+    return lambda x: x * box.k, lambda: setattr(meta, "k", property(lambda _: 3))
+
+
+@route
 def a_length(_):
     log = [0]
     return lambda x: x * len(log), lambda: log.extend([0, 0])

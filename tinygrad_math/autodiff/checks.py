@@ -108,7 +108,7 @@ def _as_tuple(shape: Any) -> Any:
 def _read_only(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_read_only, value))
-    view = np.asarray(value).view()
+    view = np.asarray(value, order="C").view()  # a forward may hand its memory to C
     view.flags.writeable = False
     return view
 

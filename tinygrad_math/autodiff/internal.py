@@ -26,7 +26,17 @@ from .interface.stand_ins import (
     as_input,
     as_plain_tensor,
 )
-from .interface.tree import PLAIN, flatten, is_data, is_plain, leaves_of, mapped, same, unflatten
+from .interface.tree import (
+    PLAIN,
+    flatten,
+    is_data,
+    is_plain,
+    is_plain_type,
+    leaves_of,
+    mapped,
+    same,
+    unflatten,
+)
 from .interface.weak import Weak, as_number, is_number, set_number, unwrapped
 from .mode import (
     MODE,

@@ -123,7 +123,8 @@ def _in_blocks(f: Callable[..., Tensor], inputs: list[Any], start: int, stop: in
     size = min(_BLOCK, stop - start)
 
     def in_blocks(x: Any) -> Tensor | None:
-        if x is None or x.shape[-2:-1] in [(), (1,)]:  # all rows share it
+        is_shared_by_all_rows = x is None or x.ndim < 2 or x.shape[-2] == 1
+        if is_shared_by_all_rows:
             return None
         shape = (*x.shape[:-2], (stop - start) // size, size, x.shape[-1])
         return moveaxis(x[..., start:stop, :].reshape(shape), -3, 0)

@@ -25,7 +25,7 @@ class MultiheadAttention(Layer):
     features), or for one sample (length, features).
 
     A call returns the output and the weights. With `is_causal=True` it needs no `attn_mask`, and
-    refuses any but the causal one.
+    refuses any but the causal one. With `add_bias_kv` or `add_zero_attn`, it then makes that mask.
     """
 
     embed_dim: int

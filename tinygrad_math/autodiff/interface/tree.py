@@ -65,7 +65,12 @@ def is_plain(value: Any) -> bool:
     """Whether the value is immutable throughout, so that an equal one can take its place."""
     if type(value) is frozenset:
         return all(type(x) is str for x in value)
-    return all(map(is_plain, value)) if type(value) is tuple else isinstance(value, PLAIN)
+    return all(map(is_plain, value)) if type(value) is tuple else is_plain_type(type(value))
+
+
+def is_plain_type(kind: type) -> bool:
+    """A subclass of `int`, say, is not, if its objects can have attributes."""
+    return issubclass(kind, PLAIN) and not kind.__dictoffset__
 
 
 def same(a: Any, b: Any, objects: Callable[[Any, Any], bool] | None = None) -> bool:

@@ -49,7 +49,10 @@ def _one(kind: int, number: int, owner: Any, key: Any, expected: Any) -> list[Id
 
 
 def field(owner: Any, now: Any, expected: Any) -> list[Identity]:
-    """For a slot, a cell's contents or a type. It is the one word of the owner that holds `now`."""
+    """For a slot, a cell's contents or a type, which the owner must store as a pointer to `now`.
+
+    Then, if just one word of the owner points there, that is the field.
+    """
     words = (ctypes.c_size_t * (type(owner).__basicsize__ // _WORD)).from_address(id(owner))[:]
     if words.count(id(now)) != 1:
         return []

@@ -29,7 +29,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...autodiff import Op, Tensor
-from ...autodiff.internal import PLAIN, Stateful, Unguarded
+from ...autodiff.internal import Stateful, Unguarded, is_plain_type
 from ...autodiff.program.streams import STREAMS, stream_state
 from . import kinds
 from .identities import ABSENT
@@ -162,7 +162,7 @@ def _items(reach: Reach, value: Any, name: str) -> None:
     elif is_array or isinstance(value, kinds.CONTAINERS):
         immutable = isinstance(value, tuple | frozenset)
         items = value if immutable else reach.note(Contents, name, value)
-        if not all(issubclass(kind, PLAIN) for kind in set(map(type, items))):
+        if not all(map(is_plain_type, set(map(type, items)))):
             for item in items:
                 reach.push(item, name)
         if isinstance(value, defaultdict):

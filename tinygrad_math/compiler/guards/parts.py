@@ -80,6 +80,7 @@ def _attribute(reach: Reach, value: Any, key: str, rest: Path, name: str) -> boo
     if not is_library(kind):
         reach.note(Probe, name, value, type)
         reach.note(Member, key, kind, key)
+        reach.note(Member, key, kind, "__getattribute__")
     if inspect.ismemberdescriptor(member) and "__slots__" in vars(member.__objclass__):
         reach.push(reach.note(Slot, key, value, key), key, [rest])
         return True

@@ -12,6 +12,7 @@ import numpy as np
 from ...autodiff.internal import is_plain, same
 from . import identities
 from .identities import ABSENT, Identity
+from .kinds import is_library
 from .source import Guards
 
 
@@ -154,7 +155,8 @@ class Member(Place):
         return self._dotted(guards) if is_direct else super().expression(guards)
 
     def identities(self, expected: Any) -> list[Identity]:
-        return identities.member(self.owner, self.key, expected)
+        has_plain_lookup = is_library(type(self.owner))  # a user's metaclass may have its say
+        return identities.member(self.owner, self.key, expected) if has_plain_lookup else []
 
 
 def attribute_count(owner: Any) -> int:

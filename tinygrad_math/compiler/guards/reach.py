@@ -16,7 +16,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ...autodiff import Tensor
-from ...autodiff.internal import PLAIN, array_of, needs_grad
+from ...autodiff.internal import array_of, is_plain_type, needs_grad
 from . import objects, parts
 from .identities import ABSENT
 from .kinds import DICTS, is_library
@@ -56,7 +56,7 @@ class Reach:
         """Go on from all that has been pushed."""
         while self._pending and not self.too_large:
             value, path, name = self._pending.pop()
-            if issubclass(type(value), PLAIN) or value is ABSENT or (id(value), path) in self._seen:
+            if is_plain_type(type(value)) or value is ABSENT or (id(value), path) in self._seen:
                 continue
             self._seen.add((id(value), path))
             self.objects[id(value)] = value
