@@ -38,7 +38,7 @@ def chosen_workloads(options: argparse.Namespace) -> list[str]:
         return options.workloads or ["xor", "digits", "mnist"]
     if options.all:
         return [*WORKLOADS, *RUNS]
-    return [*SIBLINGS, "odd-fit"] if options.siblings else [*MAIN, "fit"]
+    return [*SIBLINGS, "odd-fit", "mnist-fit"] if options.siblings else [*MAIN, "fit"]
 
 
 def chosen_libraries(options: argparse.Namespace, name: str) -> list[str]:

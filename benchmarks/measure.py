@@ -91,7 +91,7 @@ def import_times(modules: list[str], rounds: int) -> dict[str, float]:
 def whole_runs(name: str, rounds: int) -> dict[str, dict]:
     """Two rows. The warm one is the same script again, with the cache that the cold one left."""
     rows = f"{name}-warm", f"{name}-cold"
-    if problem := missing("sklearn", *(["mlxtend"] if name != "fit" else [])):
+    if problem := missing("sklearn", *(["mlxtend"] if name == "mnist-fit" else [])):
         return {row: {"sklearn": {"problem": problem}} for row in rows}
     runs = []
     for seed in range(rounds):

@@ -8,14 +8,15 @@ from .worker import Memory
 
 RUNS = {  # on scikit-learn's digits, and on 5,000 of MNIST's
     "fit": {"hidden": 64, "epochs": 40, "batch": 32, "lr": 5e-3},
-    "odd-fit": {"hidden": 100, "epochs": 30, "batch": 64, "lr": 1e-3},
+    "odd-fit": {"hidden": 71, "epochs": 37, "batch": 27, "lr": 5e-3},
+    "mnist-fit": {"hidden": 100, "epochs": 30, "batch": 64, "lr": 1e-3},
 }
 
 
 def data(name: str):
     from sklearn.model_selection import train_test_split
 
-    if name == "fit":
+    if name != "mnist-fit":
         from sklearn.datasets import load_digits
 
         x, y = load_digits(return_X_y=True)
