@@ -35,7 +35,11 @@ def random_case(seed, narrow=False):
     groups, n_in, n_out = pick.choice([(1, 1, 6), (1, 5, 19), (2, 3, 2), (9, 1, 1), (8, 1, 2)])
     if narrow:  # so that the input's gradient is made of runs of pixels
         size, stride, dilation = (*size[1:], 3 + seed % 4), (*stride[1:], 1), (*dilation[1:], 1)
-        groups, n_in, more = 1, pick.randint(1, 7), (*more[1:], pick.choice([0, 2, 11]))
+        groups, n_in, more = (
+            1,
+            pick.choice([1, 3, 6, 7, 9, 17, 32]),
+            (*more[1:], pick.choice([0, 2, 11])),
+        )
     lengths = [(k - 1) * d + 1 + n for k, d, n in zip(size, dilation, more, strict=True)]
     counts = [(n + 2 * p) // s + 1 for n, p, s in zip(more, padding, stride, strict=True)]
     batch = pick.choice([1, 3, 8])

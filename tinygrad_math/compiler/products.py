@@ -242,12 +242,14 @@ def _phases(
 
 def convolve_transposed(lowering: Lowering, node: Node, y: View, w: View, how: Sliding) -> View:
     is_plain = how.groups == how.stride[-1] == how.dilation[-1] == 1 and 3 <= how.size[-1] <= 8
-    is_narrow = is_plain and node.shape[1] < 8 and node.size * y.shape[1] > THIN_PRODUCT
-    return (_in_runs if is_narrow else _in_phases)(lowering, node.shape, y, w, how)
+    channels = node.shape[1]  # in phases, they fill the vectors, and y is padded to the result
+    useful = channels / (channels + -channels % 8) * y.shape[-1] / node.shape[-1]
+    wastes = (channels < 8 or useful < 0.7) and node.size * y.shape[1] > THIN_PRODUCT
+    return (_in_runs if is_plain and wastes else _in_phases)(lowering, node.shape, y, w, how)
 
 
 def _in_runs(lowering: Lowering, shape: Shape, y: View, w: View, how: Sliding) -> View:
-    """A few channels would leave vectors part empty, so the k taps of the last axis join them.
+    """The k taps of the last axis join the channels. That fills vectors, and spares padding.
 
     Then each element of y gives a run of k pixels, and the runs of every k-th lie end to end.
     """
