@@ -35,11 +35,7 @@ def random_case(seed, narrow=False):
     groups, n_in, n_out = pick.choice([(1, 1, 6), (1, 5, 19), (2, 3, 2), (9, 1, 1), (8, 1, 2)])
     if narrow:  # so that the input's gradient is made of runs of pixels
         size, stride, dilation = (*size[1:], 3 + seed % 4), (*stride[1:], 1), (*dilation[1:], 1)
-        groups, n_in, more = (
-            1,
-            pick.choice([1, 3, 6, 7, 9, 17, 32]),
-            (*more[1:], pick.choice([0, 2, 11])),
-        )
+        groups, n_in, more = 1, pick.randint(1, 7), (*more[1:], pick.choice([0, 2, 11]))
     lengths = [(k - 1) * d + 1 + n for k, d, n in zip(size, dilation, more, strict=True)]
     counts = [(n + 2 * p) // s + 1 for n, p, s in zip(more, padding, stride, strict=True)]
     batch = pick.choice([1, 3, 8])
@@ -63,6 +59,10 @@ def test_convolutions_and_their_gradients_at_the_edges(monkeypatch):
         rng.integers(-4, 5, x).astype("f") for x in [(4, 2, 30, 30), (3, 2, 3, 3), (4, 3, 30, 30)]
     ]
     cases.append((deep, {"stride": (1, 1), "padding": (1, 1), "dilation": (1, 1), "groups": 1}))
+    for channels in (9, 32):  # and unpadded ones, whose gradients are in runs despite many channels
+        shapes = (2, channels, 7, 11), (3, channels, 3, 5), (2, 3, 5, 7)
+        arrays = [rng.integers(-4, 5, x).astype("f") for x in shapes]
+        cases.append((arrays, cases[-1][1] | {"padding": (0, 0)}))
 
     def f(*arrays):
         triples = [arrays[i : i + 3] for i in range(0, len(arrays), 3)]
