@@ -105,7 +105,8 @@ def fit(
     running statistics are kept.
 
     C runs through many batches without returning to Python. A schedule, an op of your own that has
-    no C, or your own batches bring Python back for each step.
+    no C, or your own batches bring Python back for each step. In a fit of 10 epochs or more that
+    runs in C, a large set's validation and metrics do too, unless it comes as batches.
     """
     team = team_of(comm)
     with team.ending_together():
