@@ -317,3 +317,13 @@ def test_float16_scores_neither_overflow_nor_drown_in_a_mask(size, shift):
     mask = shift and np.full((3, 3), shift, "float16")  # which a softmax ignores
     expected = attend(*(x.astype(float) for x in (q, k, v))).numpy().astype("float16")
     np.testing.assert_allclose(attend(q, k, v, mask).numpy(), expected, atol=5e-3, strict=True)
+
+
+def test_a_query_given_as_a_list_keeps_its_digits_under_jit():
+    query, keys = [[1.1, 2.3], [0.7, 0.51]], np.float32([[0.3, 0.9], [0.2, 0.1]])
+    step = tm.jit(lambda q: F.scaled_dot_product_attention(q, keys, keys), "numpy")
+    powers = np.exp(np.array(query) @ keys.T / 2**0.5)
+    for _ in range(3):
+        np.testing.assert_allclose(
+            step(query).numpy(), powers / powers.sum(1)[:, None] @ keys, 1e-13
+        )

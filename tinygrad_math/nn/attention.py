@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..autodiff import concatenate, moveaxis, scan
-from ..autodiff.internal import Array, Shape, Tensor, TensorLike, as_float, as_tensor
-from ..autodiff.mode import setting
+from ..autodiff.internal import Array, Shape, Tensor, TensorLike, as_float, as_tensor, setting
 from ..autodiff.ops.elementwise import piecewise
 from ..autodiff.ops.reductions import softmax
 from .arguments import flag, number
@@ -45,7 +44,11 @@ def whole_attention() -> AbstractContextManager[None]:
 
 def causal_bias(queries: int, keys: int, dtype: np.dtype[np.generic]) -> Tensor:
     """Query i sees the keys 0 to i."""
-    return Tensor(np.triu(np.full((queries, keys), -np.inf, dtype), 1))
+    return _hiding_later(np.arange(queries)[:, None], keys, dtype)
+
+
+def _hiding_later(last_seen: Any, keys: int, dtype: np.dtype[np.generic]) -> Tensor:
+    return as_bias("is_causal", last_seen < np.arange(keys), dtype, true_hides=True)
 
 
 def as_bias(name: str, mask: TensorLike, dtype: np.dtype[np.generic], true_hides: bool) -> Tensor:
@@ -71,10 +74,7 @@ def attention_weights(
     scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else number("scale", scale)
     dtype = np.result_type(query.dtype, key.dtype)
     scores = (widened(query) * scale) @ widened(key).swapaxes(-1, -2)
-    future = []
-    if last_seen is not None:
-        is_later = last_seen < np.arange(key.shape[-2])
-        future = [as_bias("is_causal", is_later, scores.dtype, true_hides=True)]
+    future = [] if last_seen is None else [_hiding_later(last_seen, key.shape[-2], scores.dtype)]
     if not biases:
         return softmax(sum(future, scores)).astype(dtype, copy=False)
     bias = sum(biases[1:] + future, widened(biases[0]))
@@ -98,11 +98,10 @@ def attend(
     def mixed(k: Tensor, v: Tensor, q: Tensor, last_seen: Any, *biases: Tensor) -> Tensor:
         return dropout(attention_weights(q, k, [*biases], last_seen, scale), p) @ v
 
-    blocks, bands = q.shape[-2] // _BLOCK, _BANDS if causal else 1
-    scores = math.prod(np.broadcast_shapes(q.shape[:-1], (*k.shape[:-2], 1))) * k.shape[-2]
     last_seen = positions(q) if causal else None
-    if scores <= MOST_SCORES or min(q.shape[-2], k.shape[-2]) < _SHORT or _IS_WHOLE.get():
+    if not _is_long(q.shape, k.shape) or _IS_WHOLE.get():
         return mixed(k, v, q, last_seen, *biases)
+    blocks, bands = q.shape[-2] // _BLOCK, _BANDS if causal else 1
     ends = {blocks * i // bands * _BLOCK for i in range(bands + 1)} | {q.shape[-2]}
     parts = []
     for start, stop in itertools.pairwise(sorted(ends)):
@@ -111,6 +110,12 @@ def attend(
         rows = [q, last_seen, *(x[..., keys] for x in biases)]
         parts.append(_in_blocks(of_rows, rows, start, stop))
     return concatenate(parts, -2)
+
+
+def _is_long(q: Shape, k: Shape) -> bool:
+    if min(q[-2], k[-2]) < _SHORT:
+        return False
+    return math.prod(np.broadcast_shapes(q[:-2], k[:-2])) * q[-2] * k[-2] > MOST_SCORES
 
 
 def positions(query: Tensor) -> Array:

@@ -18,7 +18,8 @@ from ..autodiff.ops.reductions import log_softmax
 from .arguments import number
 from .class_targets import Targets, class_targets
 from .labelled import is_chosen, labelled_cross_entropy, smoothed, with_axis
-from .losses import check_reduction, divided, reduced, require_probabilities, times, wide
+from .losses import check_reduction, divided, reduced, require_probabilities, times
+from .norms import widened
 
 
 def _mean(total: Tensor, t: Targets) -> Tensor:
@@ -28,7 +29,7 @@ def _mean(total: Tensor, t: Targets) -> Tensor:
         size = counted.astype(total.dtype).sum()
     else:
         places = clip(t.y, 0, t.weight.size - 1).astype(np.int64, copy=False)
-        size = piecewise(counted, wide(t.weight).ravel()[places], 0).sum()
+        size = piecewise(counted, widened(t.weight).ravel()[places], 0).sum()
     with np.errstate(invalid="ignore"):
         return as_tensor(divided(total, size, t.scores))
 
@@ -48,7 +49,7 @@ def _expected(logs: Tensor, t: Targets, reduction: str, smoothing: float = 0) ->
         terms = times(y if t.weight is None else t.weight * y, logs)
     losses = 0 - terms.sum(axis=t.axis)
     if _is_uneven(t, reduction):
-        return _mean(wide(losses).sum(), t)
+        return _mean(widened(losses).sum(), t)
     return as_tensor(reduced(losses, reduction))
 
 
@@ -84,7 +85,7 @@ def cross_entropy(
         options["padded"] = True
     if t.axis != -1:
         options["axis"] = t.axis
-    inputs = [wide(x) for x in (t.scores, t.y, t.weight) if x is not None]
+    inputs = [widened(x) for x in (t.scores, t.y, t.weight) if x is not None]
     if _is_uneven(t, reduction):
         return _mean(labelled_cross_entropy(*inputs, reduction="sum", **options), t)
     loss = labelled_cross_entropy(*inputs, reduction=reduction, **options)

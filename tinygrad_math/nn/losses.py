@@ -27,6 +27,7 @@ from ..autodiff.internal import (
 from ..autodiff.ops import elementwise as e
 from .arguments import flag, number
 from .frames import check_columns, check_rows, columns_of
+from .norms import widened
 
 REDUCTIONS = ("mean", "sum", "none")
 KL_REDUCTIONS = ("batchmean", *REDUCTIONS)
@@ -45,21 +46,18 @@ def check_order(name: str, prediction: TensorLike, target: TensorLike) -> None:
         check_columns(f"{name}'s target", columns_of(prediction), target)
 
 
-def wide(x: Any) -> Any:
-    """An array or tensor in float32, if it is in float16, which cannot count past 65,504."""
-    return x.astype(np.float32) if x.dtype.char == "e" else x
-
-
 def divided(x: Any, count: Any, like: Any) -> Any:
     """x / count, in float16 again if `like` is."""
-    return (wide(x) / count).astype(like.dtype) if like.dtype.char == "e" else x / count
+    return (widened(x) / count).astype(like.dtype) if like.dtype.char == "e" else x / count
 
 
 def reduced(losses: Any, reduction: str) -> Any:
     """The mean or the sum of the losses, or all of them."""
     if reduction == "none":
         return losses
-    return divided(wide(losses).sum(), losses.size, losses) if reduction == "mean" else losses.sum()
+    return (
+        divided(widened(losses).sum(), losses.size, losses) if reduction == "mean" else losses.sum()
+    )
 
 
 def times(y: Tensor, logs: Tensor) -> Tensor:
@@ -130,7 +128,7 @@ def _weighted_mean(name: str, losses: Tensor, weight: TensorLike, reduction: str
     """The reduction of w · losses, where "mean" divides by Σ w."""
     w = _weights(name, "weight", weight, losses, spread=False)
     return (
-        divided(wide(w * losses).sum(), wide(w).sum(), losses)
+        divided(widened(w * losses).sum(), widened(w).sum(), losses)
         if reduction == "mean"
         else as_tensor(reduced(w * losses, reduction))
     )
@@ -328,5 +326,5 @@ def kl_div(
         y, log_y = given, e.log(e.piecewise(given == 0, 1, given))
     terms = times(y, log_y - logs)
     if reduction == "batchmean":
-        return as_tensor(divided(wide(terms).sum(), len(terms) if terms.ndim else 1, terms))
+        return as_tensor(divided(widened(terms).sum(), len(terms) if terms.ndim else 1, terms))
     return as_tensor(reduced(terms, reduction))

@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..autodiff import no_grad, norm, sqrt, square
-from ..autodiff.internal import Block, Shape, Tensor, TensorLike, as_float
+from ..autodiff.internal import Array, Block, Shape, Tensor, TensorLike, as_float
 from ..autodiff.ops.elementwise import piecewise
 from ..autodiff.ops.reductions import kept_shape
 from ..autodiff.ops.shapes import shaped
 from .arguments import count, flag, number
+
+Values = TypeVar("Values", Tensor, Array)
 
 # The formulas. In each, `affine` is (), (weight,) or (weight, bias).
 
@@ -104,9 +107,12 @@ def _fitted(who: str, x: Tensor, shape: Shape, **given: TensorLike | None) -> li
     return [tensor.astype(dtype, copy=False) for tensor in (x, *tensors.values())]
 
 
-def widened(x: Tensor) -> Tensor:
-    """x in float32 or wider. Squares overflow float16 from 256 on."""
-    return x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+def widened(x: Values) -> Values:
+    """x, in float32 if it is in float16, where squares overflow from 256 and sums at 65,504.
+
+    A list that `jit` passes as a tensor gets a firm dtype here too, as it does eagerly.
+    """
+    return x.astype(np.float32 if x.dtype.char == "e" else x.dtype, copy=False)
 
 
 # The functions
