@@ -1,6 +1,6 @@
 """A shortcut through the guards: C tests that each place holds the very object that it did.
 
-That takes a nanosecond or three, where a line of Python takes fifteen. If anything differs, even
+That takes a few nanoseconds, where a line of Python takes some tens. If anything differs, even
 for an equal object, the guards' own lines decide. So an identity need only imply its guard, and a
 guard that has none is always tested in Python.
 """

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import keyword
 import pickle
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,13 +57,16 @@ class Place:
         """How C can tell that it holds that very object, if it can."""
         return []
 
-    def guard(self, guards: Guards) -> None:
+    @cached_property
+    def shortcut(self) -> list[Identity]:
         now = self.read()  # the run may have left an equal value, which later calls will find
-        shortcut = self.identities(now if unchanged(now, self.before) else self.before)
+        return self.identities(now if unchanged(now, self.before) else self.before)
+
+    def guard(self, guards: Guards) -> None:
         if self.before is ABSENT:
-            guards.require(self.absence(guards), shortcut)
+            guards.require(self.absence(guards), self.shortcut)
         else:
-            guards.require_value(self.expression(guards), self.before, shortcut)
+            guards.require_value(self.expression(guards), self.before, self.shortcut)
 
     def absence(self, guards: Guards) -> str:
         return f"{guards.name(self.read)}() is {guards.name(ABSENT)}"
@@ -231,6 +235,9 @@ class Pickle(Place):
         data = pickle.dumps(self.owner, pickle.HIGHEST_PROTOCOL)
         self.cost = 20 + len(data) / 2000
         return data
+
+    def guard(self, guards: Guards) -> None:
+        guards.require_value(self.expression(guards), self.before)  # a shortcut would pickle again
 
 
 class Log(NamedTuple):

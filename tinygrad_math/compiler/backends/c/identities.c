@@ -1,5 +1,5 @@
 /* A Python function that tests a table of identities, which guards/identities.py describes.
-   Python's headers may be missing, so the table brings the functions of its C interface. */
+   Python's headers may be missing, so `tester` is given the functions of its C interface. */
 typedef struct object object;
 
 enum { FIELD, ITEM, MEMBER, ATTRIBUTES, LENGTH, DICT, LIST, LAYOUT };
