@@ -10,7 +10,7 @@ import types
 import warnings
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from ..autodiff.internal import MODE, SCOPE, Unguarded, user_frame
 from . import collector, obstacles
@@ -25,8 +25,6 @@ from .profile import Profile, profile
 from .recording import Recording, released
 from .replay import Replay, Wiring
 from .schedule import Schedule
-
-Step = TypeVar("Step", bound="Compiled")
 
 BACKENDS = ("auto", "c", "numpy", "eager")
 
@@ -330,7 +328,7 @@ def runs_in_c(step: Compiled) -> bool:
     return any(x.plan and x.plan.kernels for x in step._variants)
 
 
-def as_our_own(step: Step) -> Step:
+def as_our_own(step: Compiled) -> Compiled:
     """Say that the function is the library's, and that its arguments are never tensors."""
     step._is_ours = True
     return step

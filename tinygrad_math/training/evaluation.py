@@ -21,7 +21,6 @@ from ..nn import Module
 from ..nn import functional as F
 from ..nn.module import evaluating
 from .data import Samples, batches
-from .forward import Forward
 from .metrics import Metric
 from .outputs import (
     BYTES,
@@ -46,13 +45,13 @@ class Evaluator:
 
     def __init__(
         self,
-        forward: Forward,
+        model: Module,
         data: Samples | Stream,
+        outputs: Callable[[Samples], Outputs],
         metrics: Mapping[str, Metric],
         loss: Metric | None = None,
     ) -> None:
-        self.model, self.data = forward.model, data
-        self.outputs = forward.for_set(len(data.y) if isinstance(data, Samples) else 0)
+        self.model, self.data, self.outputs = model, data, outputs
         self.metrics = dict(metrics)
         self.own_loss = None  # one that may depend on how many samples it is given
         if loss is not None and loss.power == 1:

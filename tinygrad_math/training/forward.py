@@ -8,6 +8,7 @@ Each size of part keeps its working memory until the fit ends, which is some ten
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ..autodiff.internal import MODE, infer
 from ..compiler.compiled import as_our_own
@@ -15,6 +16,7 @@ from ..compiler.unasked import Unasked
 from .data import Samples
 from .outputs import Outputs, detached, outputs_of, paired_with
 from .state import Run
+from .streams import Stream
 
 # A build is worth its time for a set with so many multiply-adds in its widest product, in a fit of
 # so many epochs.
@@ -23,24 +25,22 @@ _LARGE, _MANY_EPOCHS = 2**24, 10
 _DECLINED = object()
 
 
-class Forward:
-    """`trains_in_c` says whether the training step runs in C by now."""
+def forward_on(
+    data: Samples | Stream, run: Run, epochs: int, trains_in_c: Callable[[], bool]
+) -> Callable[[Samples], Outputs]:
+    """`outputs_of` the model on a part of the data. Call it inside `infer`."""
+    model = run.model
+    if isinstance(data, Stream) or len(data.y) * run.widest < _LARGE or epochs < _MANY_EPOCHS:
+        return partial(outputs_of, model)
+    compiled = Unasked(lambda x: infer(x.feed, model), "c")
+    as_our_own(compiled)
 
-    def __init__(self, run: Run, epochs: int, trains_in_c: Callable[[], bool]) -> None:
-        self.model, self.widest = run.model, run.widest
-        self.epochs, self.trains_in_c = epochs, trains_in_c
+    def outputs(part: Samples) -> Outputs:
+        needs_graph = MODE.get().grad  # as when a metric differentiates the prediction
+        in_c = not needs_graph and trains_in_c()
+        prediction = compiled.attempt(_DECLINED, part.x) if in_c else _DECLINED
+        if prediction is _DECLINED:
+            return outputs_of(model, part)
+        return detached(paired_with(prediction, part))
 
-    def for_set(self, rows: int) -> Callable[[Samples], Outputs]:
-        """`outputs_of` the model on a part of a set of so many rows. Call it inside `infer`."""
-        model, pays = self.model, rows * self.widest >= _LARGE and self.epochs >= _MANY_EPOCHS
-        compiled = as_our_own(Unasked(lambda x: infer(x.feed, model), "c"))
-
-        def outputs(part: Samples) -> Outputs:
-            needs_graph = MODE.get().grad  # as when a metric differentiates the prediction
-            in_c = pays and not needs_graph and self.trains_in_c()
-            prediction = compiled.attempt(_DECLINED, part.x) if in_c else _DECLINED
-            if prediction is _DECLINED:
-                return outputs_of(model, part)
-            return detached(paired_with(prediction, part))
-
-        return outputs
+    return outputs

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..nn.module import in_mode, set_fitted_columns
 from ..optim import Optimizer
 from .data import Reader, Samples, check_alike
 from .evaluation import Evaluator
-from .forward import Forward
+from .forward import forward_on
 from .history import History
 from .metrics import Metrics, metric, named
 from .pairing import Measure
@@ -141,10 +142,11 @@ def fit(
         )
         steps = Steps(run, loss, backend)
         train_once = steps.passes(train, batch_size, epochs, bool(shuffle))
-        forward = Forward(run, epochs, steps.run_in_c)
-        evaluators = {"": Evaluator(forward, train, measures)}
+        forward = partial(forward_on, run=run, epochs=epochs, trains_in_c=steps.run_in_c)
+        evaluators = {"": Evaluator(model, train, forward(train), measures)}
         if held is not None:
-            evaluators["val_"] = Evaluator(forward, held, measures, metric(loss, "the loss"))
+            val_loss = metric(loss, "the loss")
+            evaluators["val_"] = Evaluator(model, held, forward(held), measures, val_loss)
         history = History(
             {prefix + key: [] for prefix in evaluators for key in ["loss", *measures]}
         )
