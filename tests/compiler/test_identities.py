@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 
 import tinygrad_math as tm
 from tinygrad_math import nn, optim
+from tinygrad_math.autodiff.internal import array_of, set_array
 from tinygrad_math.compiler.guards import source
 
 
@@ -117,6 +118,47 @@ def test_edits_of_an_object_whose_two_fields_hold_one_value(kind, edit):
     assert [step(np.ones(())).item() for _ in range(4)] == [1] * 4
     edit(box)
     assert step(np.ones(())).item() == 3
+
+
+WRITES = {
+    "attribute": "box.k = k",
+    "item": "vars(box)['k'] = k",
+    "update": "vars(box).update(k=k)",
+    "union": "items = vars(box); items |= {'k': k}",
+    "refill": "vars(box).clear(); vars(box).update({'k': k})",
+    "default": "vars(box).pop('k', 0); vars(box).setdefault('k', k)",
+    "dict": "box.__dict__ = {'k': k}",
+    "class": "type(box).k = k",
+    "base": "Base.k = k",
+    "bases": "type(box).__bases__ = (type('New', (Base,), {'k': k}),)",
+    "global": "global offset; offset = k - 1",
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("root", [object, int, Exception])
+def test_a_write_that_python_has_specialised(root, write):
+    """Often-run bytecode stores by quicker routes, and each must still change the witness."""
+    base = type("Base", (root,), {"k": 1})
+    box = type("Box", (base,), {})()
+    names = {"box": box, "Base": base, "offset": 0}
+    exec(f"def write(box, k): {WRITES[write]}\ndef read(x): return x * (box.k + offset)", names)
+    step = tm.jit(names["read"], "c")
+    for k in (1, 2, 1, 3):
+        for _ in range(100 if k == 1 else 1):
+            names["write"](box, k)
+        assert [step(np.ones(())).item() for _ in range(6)] == [k] * 6
+
+
+def test_an_array_that_comes_back_is_bound_again():
+    a, b = tm.Tensor([1.0]), tm.Tensor([10.0])
+    step = tm.jit(lambda: a + b, "c")
+    assert [step().item() for _ in range(5)] == [11] * 5
+    old = array_of(a), array_of(b)
+    a.data, b.data = [2.0], [20.0]
+    assert step().item() == 22
+    set_array(a, old[0]), set_array(b, old[1])
+    assert step().item() == 11
 
 
 def test_another_thread_has_its_own_local_attributes():

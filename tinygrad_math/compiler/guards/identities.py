@@ -3,12 +3,16 @@
 That takes a few nanoseconds, where a line of Python takes some tens. If anything differs, even
 for an equal object, the guards' own lines decide. So an identity need only imply its guard, and a
 guard that has none is always tested in Python.
+
+Most identities have a witness: a word of memory that changes whenever the place may have. While
+it is as it was at the last test, that test stands, which takes under a nanosecond.
 """
 
 from __future__ import annotations
 
 import ctypes
 import itertools
+import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Sequence
@@ -33,6 +37,17 @@ _WORD = ctypes.sizeof(ctypes.c_void_p)
 _IS_USABLE = not sysconfig.get_config_var("Py_GIL_DISABLED") and object.__basicsize__ == 2 * _WORD
 """The C counts on the interpreter's lock, and on the usual start of an object."""
 
+_HAS_VERSIONS = sys.version_info < (3, 13) and _WORD == 8
+"""Whether every change to a dict or a class gives it a new number (PEP 509). Later Pythons do not
+keep that up, so there the C looks at each item."""
+
+# Counted in words from the start of an object. With the flag, it points to its dict from before it.
+_DICT_VERSION, _CLASS_VERSION, _MANAGED_DICT = 3, 48, -3
+_HAS_MANAGED_DICT = 1 << 4
+
+_ZERO = ctypes.c_size_t(0)
+"""The witness of those that have none. A word of 0 vouches for nothing."""
+
 
 class Identity(ctypes.Structure):
     """One test. It keeps its objects alive, so no other can come to have their addresses."""
@@ -41,6 +56,18 @@ class Identity(ctypes.Structure):
         *((name, ctypes.c_ssize_t) for name in ("kind", "number")),
         *((name, ctypes.py_object) for name in ("owner", "key", "expected")),
     )
+
+    def witness(self) -> int:
+        """The address of a word that changes whenever this test's answer may."""
+        owner, word = self.owner, 0
+        if self.kind == _FIELD:
+            word = self.number
+        elif _HAS_VERSIONS and self.kind == _ATTRIBUTES:
+            is_managed = type(owner).__flags__ & _HAS_MANAGED_DICT
+            word = _MANAGED_DICT if is_managed else max(type(owner).__dictoffset__, 0) // _WORD
+        elif _HAS_VERSIONS and (self.kind == _MEMBER or type(owner) is dict):
+            word = _CLASS_VERSION if self.kind == _MEMBER else _DICT_VERSION
+        return id(owner) + word * _WORD if word else ctypes.addressof(_ZERO)
 
 
 def _one(kind: int, number: int, owner: Any, key: Any, expected: Any) -> list[Identity]:
@@ -101,12 +128,20 @@ def layout(position: int, like: Any) -> list[Identity]:
     return _one(_LAYOUT, position, None, None, empty)
 
 
+def _words(addresses: Sequence[Any]) -> ctypes.Array[ctypes.c_void_p]:
+    return (ctypes.c_void_p * len(addresses))(*addresses)
+
+
 def tester(library: ctypes.CDLL, identities: Sequence[Identity]) -> Callable[..., bool]:
     """The function of a call's arguments that says whether all hold. It needs identities.c."""
-    distinct = sorted({bytes(x): x for x in identities}.values(), key=lambda x: x.kind)
-    table = (ctypes.c_void_p * (len(distinct) + 1))(*map(ctypes.addressof, distinct))
+    groups: dict[int, list[int]] = {}
+    for x in sorted({bytes(x): x for x in identities}.values(), key=lambda x: x.kind):
+        groups.setdefault(x.witness(), []).append(ctypes.addressof(x))
+    lists = {witness: _words([*group, 0]) for witness, group in groups.items()}
+    rows = [(witness, 0, ctypes.addressof(x)) for witness, x in lists.items()]
+    table = _words([*itertools.chain(*rows), 0])
     functions = [ctypes.cast(getattr(ctypes.pythonapi, x), ctypes.c_void_p) for x in _INTERFACE]
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
     return make(("tester", library))(  # type: ignore[no-any-return]
-        (ctypes.c_void_p * len(functions))(*functions), ctypes.addressof(table), (table, *distinct)
+        _words(functions), ctypes.addressof(table), (table, lists, identities)
     )

@@ -5,6 +5,9 @@ typedef struct object object;
 enum { FIELD, ITEM, MEMBER, ATTRIBUTES, LENGTH, DICT, LIST, LAYOUT };
 typedef struct { intptr_t kind, number; object *owner, *key, *expected; } identity;
 
+/* The identities that share a witness, and what that was when they last held, or 0. */
+typedef struct { intptr_t *witness, seen; identity **identities; } group;
+
 static struct {
   void *(*PyLong_AsVoidPtr)(object *);
   object *(*PyBool_FromLong)(long);
@@ -31,10 +34,10 @@ INLINE int has_layout(const array *a, const array *like) {
   return 1;
 }
 
-INLINE int holds(int kind, const identity *x, object *const *arguments) {
+INLINE int holds(const identity *x, object *const *arguments) {
   object *owner = x->owner, *key, *value;
   intptr_t n = x->number, position = 0;
-  switch (kind) {
+  switch (x->kind) {
   case FIELD: return ((object **)owner)[n] == x->expected;
   case ITEM: /* it is likely to be entry n, which spares the lookup */
     if (!python.PyDict_Next(owner, &n, &key, &value) || key != x->key) value = python.PyDict_GetItem(owner, x->key);
@@ -58,14 +61,20 @@ INLINE int holds(int kind, const identity *x, object *const *arguments) {
   }
 }
 
-/* `table` is the address of pointers to identities, which are in the order of their kinds and end
-   in a null one. Unrolled, each kind has a loop of its own, whose branches are easy to predict. */
+/* `table` is the address of the groups. They end in a null pointer, as their identities do. */
 static object *all_hold(object *table, object *const *arguments, intptr_t count) {
-  identity *const *x = python.PyLong_AsVoidPtr(table);
-#pragma GCC unroll 8
-  for (int kind = FIELD; kind <= LAYOUT; kind++)
-    while (*x && (*x)->kind == kind && holds(kind, *x, arguments)) x++;
-  return python.PyBool_FromLong(!*x);
+  group *const first = python.PyLong_AsVoidPtr(table);
+  for (group *g = first; g->witness; g++) {
+    const intptr_t now = *g->witness;
+    if (__builtin_expect(now && now == g->seen, 1)) continue;
+    for (identity **x = g->identities; *x; x++)
+      if (!holds(*x, arguments)) {
+        for (g = first; g->witness; g++) g->seen = 0; /* the caller may now expect other objects */
+        return python.PyBool_FromLong(0);
+      }
+    g->seen = now;
+  }
+  return python.PyBool_FromLong(1);
 }
 
 /* The function, which keeps `owner` alive. */
