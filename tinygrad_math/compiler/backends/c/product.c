@@ -40,14 +40,17 @@ INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word
     UNROLLED for (int v = 0; v < VECTORS; v++) of_b[v] = ((const volatile vector *)b)[v];
     UNROLLED for (int r = 0; r < ROWS; r++) {
       UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] += a[r][*p] * of_b[v];
+#if defined(__clang__) && defined(__AVX__) /* or it loads the next row early, and runs out of registers */
+      if (VECTORS == 3 && r < ROWS - 1) __asm__("" : "+r"(a[r + 1]) : "x"(sum[r][0]), "x"(sum[r][1]), "x"(sum[r][2]));
+#endif
     }
     b += b_row;
   } while (++p < end);
   const int adds = x->adds, rows = least(ROWS, m - i);
-  vector edge[ROWS];
+  vector edge[8];
   UNROLLED for (int r = 0; r < ROWS; r++) {
     vector *row = (vector *)(c + r * c_row);
-    if (r >= rows) break;
+    if (r >= rows) continue;
     UNROLLED for (int v = 0; v < VECTORS; v++) {
       if (v == VECTORS - 1 && last < LANES) edge[r] = sum[r][v];
       else if (adds) row[v] += sum[r][v];

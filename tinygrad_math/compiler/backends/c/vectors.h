@@ -45,10 +45,11 @@ typedef lane indices __attribute__((vector_size(BYTES)));
 #endif
 #if defined(__clang__)
 #define INTERLEAVE(a, b, i) __builtin_shufflevector(a, b, ZIP(i))
+#define UNROLLED _Pragma("clang loop unroll(full)") /* given a count, it may act before inlining */
 #else
 #define INTERLEAVE(a, b, i) __builtin_shuffle(a, b, (indices){ZIP(i)})
-#endif
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 INLINE word least(word a, word b) { return a < b ? a : b; }
 INLINE word rounded_up(word n, word unit) { return (n + unit - 1) / unit * unit; }
