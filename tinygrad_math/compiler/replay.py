@@ -63,7 +63,7 @@ class Wiring:
         names.update(plan=plan, run=plan.run)  # the plan owns the memory that C points to
         names.update(tick=tick, wrap=wrap, Tensor=Tensor, array_of=array_of)
         held = {state: name(None) for state in self.resident}
-        shortcuts = {x: identities.field(x.tensor, array_of(x.tensor), None) for x in self.resident}
+        shortcuts = {x: identities.array(x.tensor, array_of(x.tensor), x.value) for x in held}
 
         def expect(state: State, array: Any) -> None:
             names[held[state]] = array
@@ -73,9 +73,9 @@ class Wiring:
         def bind() -> bool:
             for state, key in held.items():
                 array, node, written = array_of(state.tensor), state.value, bool(state.new_value)
+                if (array.shape, array.dtype) != (node.shape, node.dtype):
+                    return False
                 if array is not names[key]:
-                    if (array.shape, array.dtype) != (node.shape, node.dtype):
-                        return False
                     # C stores faster to whole cache lines. But a view that comes back is part of
                     # an eager optimizer's vector, and to move it again would cost both more.
                     is_free = names[key] is None or getattr(array, "base", None) is None
@@ -114,7 +114,9 @@ class Wiring:
                 continue
             t = Fields.of(name(state.tensor) if i is None else f"a{i}")
             if i is None:
-                guards.require(f"{t.array} is {held[state]} or {name(bind)}()", shortcuts[state])
+                a, like = held[state], state.value  # whose shape and dtype can be set in place
+                fits = f"{a}.shape == {like.shape} and {a}.dtype == {name(like.dtype)}"
+                guards.require(f"{t.array} is {a} and {fits} or {name(bind)}()", shortcuts[state])
             else:
                 before.append(f"{source(state.value)}[...] = {t.array}")
             if state.grad:

@@ -11,6 +11,8 @@ it is as it was at the last test, that test stands, which takes under a nanoseco
 from __future__ import annotations
 
 import ctypes
+import functools
+import gc
 import itertools
 import sys
 import sysconfig
@@ -23,10 +25,10 @@ import numpy as np
 ABSENT = object()
 """What a place holds when its attribute, key or variable does not exist."""
 
-_FIELD, _ITEM, _MEMBER, _ATTRIBUTES, _LENGTH, _DICT, _LIST, _LAYOUT = range(8)
+_FIELD, _ITEM, _MEMBER, _ATTRIBUTES, _LENGTH, _NAMES, _DICT, _LIST, _ARRAY, _LAYOUT = range(10)
 
 _INTERFACE = (
-    *("PyLong_AsVoidPtr", "PyBool_FromLong", "PyDict_Next", "PyDict_GetItem", "PyList_GetItem"),
+    *("PyBool_FromLong", "PyDict_Next", "PyDict_GetItem", "PyList_GetItem"),
     *("PyTuple_GetItem", "_PyType_Lookup", "PyObject_GenericGetDict", "PyObject_Size"),
     *("Py_DecRef", "PyCFunction_NewEx"),
 )
@@ -37,9 +39,10 @@ _WORD = ctypes.sizeof(ctypes.c_void_p)
 _IS_USABLE = not sysconfig.get_config_var("Py_GIL_DISABLED") and object.__basicsize__ == 2 * _WORD
 """The C counts on the interpreter's lock, and on the usual start of an object."""
 
-_HAS_VERSIONS = sys.version_info < (3, 13) and _WORD == 8
-"""Whether every change to a dict or a class gives it a new number (PEP 509). Later Pythons do not
-keep that up, so there the C looks at each item."""
+# Whether each change to a dict, or to a class, gives it a new number. Later Pythons drop the first,
+# which is PEP 509's, and are untried for the second. Then the C looks at every item.
+_DICTS_HAVE_VERSIONS = _WORD == 8 and sys.version_info < (3, 13)
+_CLASSES_HAVE_VERSIONS = _WORD == 8 and sys.version_info < (3, 15)
 
 # Counted in words from the start of an object. With the flag, it points to its dict from before it.
 _DICT_VERSION, _CLASS_VERSION, _MANAGED_DICT = 3, 48, -3
@@ -59,14 +62,16 @@ class Identity(ctypes.Structure):
 
     def witness(self) -> int:
         """The address of a word that changes whenever this test's answer may."""
-        owner, word = self.owner, 0
-        if self.kind == _FIELD:
+        kind, owner, word = self.kind, self.owner, 0
+        if kind == _FIELD:
             word = self.number
-        elif _HAS_VERSIONS and self.kind == _ATTRIBUTES:
+        elif kind in (_MEMBER, _NAMES) and isinstance(owner, type):
+            word = _CLASS_VERSION * _CLASSES_HAVE_VERSIONS
+        elif kind == _ATTRIBUTES and _DICTS_HAVE_VERSIONS:
             is_managed = type(owner).__flags__ & _HAS_MANAGED_DICT
             word = _MANAGED_DICT if is_managed else max(type(owner).__dictoffset__, 0) // _WORD
-        elif _HAS_VERSIONS and (self.kind == _MEMBER or type(owner) is dict):
-            word = _CLASS_VERSION if self.kind == _MEMBER else _DICT_VERSION
+        elif type(owner) is dict:
+            word = _DICT_VERSION * _DICTS_HAVE_VERSIONS
         return id(owner) + word * _WORD if word else ctypes.addressof(_ZERO)
 
 
@@ -122,10 +127,30 @@ def of_attributes(owner: Any, identities: list[Identity]) -> list[Identity]:
     return _one(_ATTRIBUTES, 0, owner, None, vars(owner)) + identities
 
 
+def names(owner: Any, expected: tuple[Any, ...]) -> list[Identity]:
+    """That `vars(owner)` has these keys. For a class, that is a proxy of the real dict."""
+    if isinstance(owner, type):
+        return _one(_NAMES, len(expected), owner, gc.get_referents(vars(owner))[0], expected)
+    own = vars(owner)
+    is_plain = type(own) is dict
+    return of_attributes(owner, _one(_NAMES, len(expected), own, own, expected) * is_plain)
+
+
+@functools.lru_cache(maxsize=64)
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any], _: int) -> Any:
+    """The last argument is the dtype's `id`, since C tells equal dtypes apart."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def array(tensor: Any, now: Any, like: Any) -> list[Identity]:
+    """That a tensor has the array that is put in `expected`, still with that shape and dtype."""
+    empty = _empty(like.shape, like.dtype, id(like.dtype))
+    return [Identity(_ARRAY, x.number, tensor, empty, None) for x in field(tensor, now, None)]
+
+
 def layout(position: int, like: Any) -> list[Identity]:
     """That the argument at this position is an array of that shape and dtype."""
-    empty = np.broadcast_to(np.zeros((), like.dtype), like.shape)
-    return _one(_LAYOUT, position, None, None, empty)
+    return _one(_LAYOUT, position, None, None, _empty(like.shape, like.dtype, id(like.dtype)))
 
 
 def _words(addresses: Sequence[Any]) -> ctypes.Array[ctypes.c_void_p]:
@@ -139,9 +164,9 @@ def tester(library: ctypes.CDLL, identities: Sequence[Identity]) -> Callable[...
         groups.setdefault(x.witness(), []).append(ctypes.addressof(x))
     lists = {witness: _words([*group, 0]) for witness, group in groups.items()}
     rows = [(witness, 0, ctypes.addressof(x)) for witness, x in lists.items()]
-    table = _words([*itertools.chain(*rows), 0])
+    table = np.array([*itertools.chain(*rows), 0], np.uintp)
     functions = [ctypes.cast(getattr(ctypes.pythonapi, x), ctypes.c_void_p) for x in _INTERFACE]
     make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
     return make(("tester", library))(  # type: ignore[no-any-return]
-        _words(functions), ctypes.addressof(table), (table, lists, identities)
+        _words(functions), table, (lists, identities)
     )

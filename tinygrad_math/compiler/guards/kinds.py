@@ -68,7 +68,13 @@ def is_library(thing: type | types.ModuleType | types.FunctionType) -> bool:
     if isinstance(thing, types.FunctionType):
         return from_library(thing.__globals__.get("__name__"), thing.__code__.co_filename)
     module = thing.__module__ if isinstance(thing, type) else vars(thing).get("__name__")
+    if module in ("abc", "types") and isinstance(thing, type):  # which make classes for others too
+        return vars(sys.modules[module]).get(thing.__name__) is thing
     return from_library(module, getattr(sys.modules.get(str(module)), "__file__", None))
+
+
+def is_descriptor(member: Any) -> bool:
+    return hasattr(type(member), "__get__")
 
 
 def reaches_outside(module: str | None, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import enum
 import functools
 import gc
@@ -33,18 +34,18 @@ from ...autodiff.internal import Stateful, Unguarded, is_plain_type
 from ...autodiff.program.streams import STREAMS, stream_state
 from . import kinds
 from .identities import ABSENT
-from .kinds import is_library
+from .kinds import is_descriptor, is_library
 from .paths import Step
 from .places import (
     Attribute,
     Contents,
     Item,
     Member,
+    Names,
     Numbers,
     Pickle,
     Probe,
     Slot,
-    attribute_count,
     class_member,
 )
 
@@ -70,6 +71,8 @@ def follow(reach: Reach, value: Any, name: str) -> None:
             follow_namespace(reach, vars(value), name)
     elif issubclass(kind, type):
         _class(reach, value)
+        if issubclass(kind, abc.ABCMeta):  # `register` changes what `isinstance` says of it
+            reach.note(Probe, name, abc.get_cache_token, operator.call)
     elif issubclass(kind, Unguarded):
         reach.push(getattr(value, "__wrapped__", None), name)
     elif not (_is_inert(value) or _special(reach, value, name)):
@@ -180,7 +183,7 @@ def _attributes(reach: Reach, value: Any, name: str) -> None:
                     reach.push(reach.note(Slot, key, value, key), key)
     if not (kind.__dictoffset__ or isinstance(value, threading.local)):
         return
-    reach.note(Probe, name, value, attribute_count)
+    reach.note(Names, name, value)
     is_record = isinstance(value, Stateful | SimpleNamespace | Namespace) or not is_library(kind)
     for key, item in list(vars(value).items()):
         if _is_never_used(value, key):
@@ -215,23 +218,31 @@ def _has_parameters(value: Any, depth: int = 8) -> bool:
 
 
 def _class(reach: Reach, kind: type) -> None:
-    """Guard the data of a user's class, and each method that runs, but for our private ones."""
+    """Guard a class's data and each method that runs, but for our private ones."""
     if id(kind) in reach.classes:
         return
     reach.classes.add(id(kind))
     reach.objects[id(kind)] = kind
+    _class(reach, type(kind))  # a class has the attributes of its metaclass too
     for base in kind.__mro__:
-        users = not is_library(base)
-        if users:
-            reach.note(Probe, base.__name__, base, attribute_count)
-        for key, member in list(vars(base).items()) if users or issubclass(base, Stateful) else ():
+        if users := not is_library(base):
+            reach.note(Slot, base.__name__, base, "__bases__")
+        elif not issubclass(base, Stateful):
+            continue
+        reach.note(Names, base.__name__, base)
+        for key, member in list(vars(base).items()):
             owner = kind if class_member(kind, key) is member else base
             if type(member) is FunctionType:
                 if key == "__call__" or not (key.startswith("_") and is_library(member)):
                     reach.when_it_runs(member, reach.note, Member, key, owner, key)
                     reach.push(member, key)
-            elif users and not _is_bookkeeping(key, member):
+            elif not (_is_bookkeeping(key, member) if users else _is_ours(key, member)):
                 reach.push(reach.note(Member, key, owner, key), key)
+
+
+def _is_ours(key: str, member: Any) -> bool:
+    """Whether it is anything but public data, which a user may have set on one of our classes."""
+    return key.startswith("_") or is_descriptor(member)
 
 
 def _is_bookkeeping(key: str, member: Any) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...autodiff.internal import Stateful
 from .identities import ABSENT
-from .kinds import CONTAINERS, DICTS, is_library
+from .kinds import CONTAINERS, DICTS, is_descriptor, is_library
 from .paths import APPEND, IDENTITY, WHOLE, Path, Step
 from .places import Attribute, Item, Log, Member, Probe, Slot, class_member
 
@@ -59,10 +59,6 @@ def _of_array(reach: Reach, array: Any, step: Step, name: str) -> bool:
     return True
 
 
-def _is_descriptor(member: Any) -> bool:
-    return hasattr(type(member), "__get__")
-
-
 def _attribute(reach: Reach, value: Any, key: str, rest: Path, name: str) -> bool:
     kind = type(value)
     if kind is ModuleType:
@@ -71,8 +67,8 @@ def _attribute(reach: Reach, value: Any, key: str, rest: Path, name: str) -> boo
         return found is not ABSENT or (key != "__dict__" and "__getattr__" not in vars(value))
     if isinstance(value, type):
         found = reach.note(Member, key, value, key)
-        reach.push(found, key, [WHOLE if _is_descriptor(found) else rest])
-        return found is not ABSENT and not _is_descriptor(found)
+        reach.push(found, key, [WHOLE if is_descriptor(found) else rest])
+        return found is not ABSENT and not is_descriptor(found)
     hooks = [class_member(kind, f"__{x}__") for x in ("getattribute", "getattr", "setattr")]
     if any(type(x) is FunctionType and not is_library(x) for x in hooks):
         return False
@@ -93,9 +89,9 @@ def _attribute(reach: Reach, value: Any, key: str, rest: Path, name: str) -> boo
     if (own := reach.note(Attribute, key, value, key)) is not ABSENT:
         reach.push(own, key, [rest])
         return True
-    if _is_descriptor(member):
+    if is_descriptor(member):
         return rest == WHOLE and _method(reach, member, value, name)
-    reach.push(member, key, [rest])
+    reach.push(reach.note(Member, key, kind, key), key, [rest])
     return member is not ABSENT or hooks[1] is ABSENT
 
 

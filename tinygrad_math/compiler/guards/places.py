@@ -163,8 +163,19 @@ class Member(Place):
         return identities.member(self.owner, self.key, expected) if has_plain_lookup else []
 
 
-def attribute_count(owner: Any) -> int:
-    return len(vars(owner))
+class Names(Place):
+    """Which attributes an object or a class has of its own, and so which it lacks."""
+
+    def read(self) -> Any:
+        self.cost = 0.1 + len(vars(self.owner)) / 50
+        return tuple(vars(self.owner))
+
+    def holds(self) -> bool:
+        return bool(self.read() == self.before)
+
+    def guard(self, guards: Guards) -> None:
+        condition = f"(*{guards.name(self.owner)}.__dict__,) == {guards.name(self.before)}"
+        guards.require(condition, identities.names(self.owner, self.before))
 
 
 class Probe(Place):
@@ -174,14 +185,9 @@ class Probe(Place):
         return self.key(self.owner)
 
     def expression(self, guards: Guards) -> str:
-        if self.key is attribute_count:
-            return f"len({guards.name(self.owner)}.__dict__)"
         return f"{guards.name(self.key)}({guards.name(self.owner)})"
 
     def identities(self, expected: Any) -> list[Identity]:
-        if self.key is attribute_count:
-            length = identities.length(vars(self.owner), expected)
-            return identities.of_attributes(self.owner, length)
         if self.key is type:
             return identities.field(self.owner, self.read(), expected)
         return identities.length(self.owner, expected) if self.key is len else []

@@ -2,14 +2,13 @@
    Python's headers may be missing, so `tester` is given the functions of its C interface. */
 typedef struct object object;
 
-enum { FIELD, ITEM, MEMBER, ATTRIBUTES, LENGTH, DICT, LIST, LAYOUT };
+enum { FIELD, ITEM, MEMBER, ATTRIBUTES, LENGTH, NAMES, DICT, LIST, ARRAY, LAYOUT };
 typedef struct { intptr_t kind, number; object *owner, *key, *expected; } identity;
 
 /* The identities that share a witness, and what that was when they last held, or 0. */
 typedef struct { intptr_t *witness, seen; identity **identities; } group;
 
 static struct {
-  void *(*PyLong_AsVoidPtr)(object *);
   object *(*PyBool_FromLong)(long);
   int (*PyDict_Next)(object *, intptr_t *, object **, object **);
   object *(*PyDict_GetItem)(object *, object *);
@@ -37,6 +36,8 @@ INLINE int has_layout(const array *a, const array *like) {
 INLINE int holds(const identity *x, object *const *arguments) {
   object *owner = x->owner, *key, *value;
   intptr_t n = x->number, position = 0;
+  if (x->kind == ARRAY) /* the usual one, since it has no witness */
+    return ((object **)owner)[n] == x->expected && has_layout((const array *)x->expected, (const array *)x->key);
   switch (x->kind) {
   case FIELD: return ((object **)owner)[n] == x->expected;
   case ITEM: /* it is likely to be entry n, which spares the lookup */
@@ -47,6 +48,10 @@ INLINE int holds(const identity *x, object *const *arguments) {
     python.Py_DecRef(value = python.PyObject_GenericGetDict(owner, 0));
     return value == x->expected;
   case LENGTH: return python.PyObject_Size(owner) == n;
+  case NAMES: /* `key` is the owner's dict */
+    for (intptr_t i = 0; i < n; i++)
+      if (!python.PyDict_Next(x->key, &position, &key, 0) || key != python.PyTuple_GetItem(x->expected, i)) return 0;
+    return python.PyObject_Size(x->key) == n;
   case DICT: /* `expected` has its n keys, and then its values */
     for (intptr_t i = 0; i < n; i++)
       if (!python.PyDict_Next(owner, &position, &key, &value) || key != python.PyTuple_GetItem(x->expected, i) ||
@@ -61,17 +66,13 @@ INLINE int holds(const identity *x, object *const *arguments) {
   }
 }
 
-/* `table` is the address of the groups. They end in a null pointer, as their identities do. */
+/* `table` is an array of the groups. They end in a null pointer, as their identities do. */
 static object *all_hold(object *table, object *const *arguments, intptr_t count) {
-  group *const first = python.PyLong_AsVoidPtr(table);
-  for (group *g = first; g->witness; g++) {
+  for (group *g = (group *)((array *)table)->data; g->witness; g++) {
     const intptr_t now = *g->witness;
     if (__builtin_expect(now && now == g->seen, 1)) continue;
     for (identity **x = g->identities; *x; x++)
-      if (!holds(*x, arguments)) {
-        for (g = first; g->witness; g++) g->seen = 0; /* the caller may now expect other objects */
-        return python.PyBool_FromLong(0);
-      }
+      if (!holds(*x, arguments)) return python.PyBool_FromLong(0);
     g->seen = now;
   }
   return python.PyBool_FromLong(1);
