@@ -14,12 +14,13 @@ int main(void) {
     for (int i = 0; i < ROWS; i++) a[i][k] = (i * 7 + k * 3) % 11 - 5;
     for (int j = 0; j < COLUMNS; j++) b[j][k] = (j * 5 + k * k) % 13 - 6;
   }
-  word first = 0, rows[ROWS], depth[TERMS];
-  for (int i = 0; i < ROWS; i++) rows[i] = i * TERMS;
+  word first = 0, rows[ROWS], c_rows[ROWS], depth[TERMS], regions[10] = {0, ROWS, 0, TERMS};
+  for (int i = 0; i < ROWS; i++) rows[i] = i * TERMS, c_rows[i] = i * COLUMNS;
   for (int k = 0; k < TERMS; k++) depth[k] = k;
-  word program[] = {1, 2, 0, (word)product, 0, 4, 2, 17, (word)a, (word)b, (word)c, 0,
+  word program[] = {1, 2, 0, (word)product, 0, 4, 2, 21, (word)a, (word)b, (word)c, 0,
                     (word)&first, (word)rows, (word)depth, (word)&first,
-                    ROWS, TERMS, COLUMNS, TERMS, 1, 1, TERMS, 2, 2};
+                    ROWS, TERMS, COLUMNS, TERMS, 1, 1, TERMS, 2, 2,
+                    (word)c_rows, 0, (word)regions, 0};
   if (run(program)) return 1;
   for (int i = 0; i < ROWS; i++)
     for (int j = 0; j < COLUMNS; j++) {

@@ -167,8 +167,11 @@ assert os.waitpid(child, 0)[1] == 0
     assert start(os.environ["XDG_CACHE_HOME"], "-c", program).wait(60) == 0
 
 
+TESTED = ("kernels", "state", "windows", "padding", "groups")
+
+
 def kernel_tests(cache, selection, **settings):
-    files = [str(HERE / f"test_{x}.py") for x in ("kernels", "state", "windows", "groups")]
+    files = [str(HERE / f"test_{x}.py") for x in TESTED]
     files.append(str(HERE.parent / "linalg" / "test_in_c.py"))
     options = ["-q", "-x", "-s", "-p", "no:cacheprovider", "-k", selection]
     return start(cache, "-m", "pytest", *options, *files, **settings).wait()

@@ -27,7 +27,8 @@ schedule  schedule.py, groups.py, memory.py
 write     backends/numpy.py, backends/c/
     The first makes one NumPy call for each op. The second writes one C function for each distinct
     loop, so a network ten times as deep has no more C. Products use a kernel whose tiles suit the
-    vector width, and whose blocks suit the caches. build.py keeps the cache.
+    vector width, and whose blocks suit the caches. It leaves out an image's padding. build.py keeps
+    the cache.
 loop      repeat.py, kept.py, long_loops.py
     The body of a `scan` has its own schedule and library, which the driver repeats. Its weights are
     packed once, their gradients are one product after it, and its tiny loops become straight code.

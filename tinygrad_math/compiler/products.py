@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +33,20 @@ _FEW_TERMS = 256
 """The same for any product. So few take less time than the setting up of tiles."""
 
 
-def _contracted(a: Array, b: Array, rows: int) -> Array:
+class Slide(NamedTuple):
+    """Along one axis of an image, tap t of window i is at i · step + starts[t].
+
+    The image has `length` elements there, and the rest is padding.
+    """
+
+    windows: int  # the left factor's axes for i and for t, counted from its end
+    taps: int
+    step: int
+    starts: range
+    length: int
+
+
+def _contracted(a: Array, b: Array, **_: Any) -> Array:
     return a.reshape(*b.shape[:-2], -1, b.shape[-2]) @ b
 
 
@@ -40,21 +54,17 @@ _contraction = Op("contraction", _contracted, None)  # in no program, and so not
 _contraction.built_in = True
 
 
-def _product(lowering: Lowering, a: View, b: View, rows: int) -> View:
-    """Of shape (*batch, *rows, n)."""
+def _product(lowering: Lowering, a: View, b: View, rows: int, slides: Sequence[Slide] = ()) -> View:
+    """Of shape (*batch, *rows, n). The `slides` tell which elements of `a` are padding."""
     lead = a.shape[: len(b.shape) - 2 + rows]
     if len(b.shape) == 3 and b.shape[0] >= 8 and b.shape[2] == a.strides[0] == 1 and rows > 1:
         return lowering.reshaped(_depthwise(lowering, a, b, rows), (*lead, 1))
     is_packed_once = lowering.is_body and b.base.kind == "source"
-    if not is_packed_once and (split := _split_in_depth(a, b, rows)):
-        parts = _product(lowering, *split, rows)
-        return lowering.reshaped(
-            lowering.reduced(reductions.total, parts, (0,), a.dtype), parts.shape[1:]
-        )
+    if not is_packed_once and _is_deep(a, b) and (y := _in_parts(lowering, a, b, rows, slides)):
+        return y
     shape = (*b.shape[:-2], math.prod(lead[len(b.shape) - 2 :]), b.shape[-1])
-    op, args = (
-        (products.matmul, {}) if len(a.shape) == len(shape) else (_contraction, {"rows": rows})
-    )
+    how = {"rows": rows, "slides": slides}
+    op, args = (products.matmul, {}) if len(a.shape) == len(shape) else (_contraction, how)
     value = Value("product", shape, a.dtype, op, (a, b), args)
     return lowering.reshaped(lowering.share(value), (*lead, b.shape[-1]))
 
@@ -69,19 +79,37 @@ def _depthwise(lowering: Lowering, a: View, b: View, rows: int) -> View:
     return sums.transposed((last, *range(last)))
 
 
-def _split_in_depth(a: View, b: View, rows: int) -> tuple[View, View] | None:
-    """A deep product with a small result, as a batch of parts of its sum for threads to share."""
+def _is_deep(a: View, b: View) -> bool:
+    """Whether it is one long sum with a small result, which threads share best in parts."""
     *batch, k, n = b.shape
-    axis = len(batch) + rows
-    parts = math.gcd(a.shape[axis], 8 if k >= 2048 else 2)
-    if parts == 1 or k < max(512, 4 * n, 4 * a.size // k) or math.prod(batch) > 1:
-        return None
+    return k >= max(512, 4 * n, 4 * a.size // k) and math.prod(batch) == 1
+
+
+def _in_parts(
+    lowering: Lowering, a: View, b: View, rows: int, slides: Sequence[Slide]
+) -> View | None:
+    """The sum of a batch of products, each over a part of the first axis of the depth."""
+    axis, k = len(b.shape) - 2 + rows, b.shape[-2]
+    length = a.shape[axis]
+    if slides and slides[0].taps == axis - len(a.shape):  # they would describe all of the taps
+        slides = ()
+    if length % 2:
+        if length < 5 or k < 32 * length:
+            return None
+        cut, before = k - k // length, (slice(None),) * axis  # an odd one goes by itself
+        most = a.indexed((*before, slice(-1))), b.indexed(np.s_[..., :cut, :])
+        last = a.indexed((*before, slice(-1, None))), b.indexed(np.s_[..., cut:, :])
+        x, y = (_product(lowering, *pair, rows, slides) for pair in (most, last))
+        return lowering.map(elementwise.add, x.shape, x.dtype, x, y)
+    count = math.gcd(length, 8 if k >= 2048 else 2)
 
     def split(x: View, i: int) -> View:
-        shape = (*x.shape[:i], x.shape[i] // parts, *x.shape[i + 1 :])
-        return x.strided((parts, *shape), (x.strides[i] * shape[i], *x.strides))
+        shape = (*x.shape[:i], x.shape[i] // count, *x.shape[i + 1 :])
+        return x.strided((count, *shape), (x.strides[i] * shape[i], *x.strides))
 
-    return split(a, axis), split(b, len(batch))
+    parts = _product(lowering, split(a, axis), split(b, len(b.shape) - 2), rows, slides)
+    total = lowering.reduced(reductions.total, parts, (0,), a.dtype)
+    return lowering.reshaped(total, parts.shape[1:])
 
 
 def matmul(lowering: Lowering, node: Node, a: View, b: View) -> View | None:
@@ -188,6 +216,15 @@ def _patches(lowering: Lowering, x: View, how: Sliding, by_taps: bool) -> View:
     return x.windows(**how.geometry()).transposed((1, 0, *counts, *depth))
 
 
+def _slides(x: View, how: Sliding, windows: int, taps: int) -> list[Slide]:
+    """For a left factor whose axes of windows and of taps begin at those places."""
+    axes = zip(how.size, how.stride, how.dilation, how.padding, x.shape[2:], strict=True)
+    return [
+        Slide(windows + i, taps + i, stride, range(-before, size * gap - before, gap), length)
+        for i, (size, stride, gap, (before, _), length) in enumerate(axes)
+    ]
+
+
 def _by_taps(x: Shape, w: Shape) -> bool:
     """Whether to reorder the kernels to suit the image, and not the image to suit the kernels."""
     return math.prod(w) < math.prod(x)
@@ -207,7 +244,8 @@ def convolve(lowering: Lowering, node: Node, x: View, w: View, how: Sliding) -> 
     taps = range(3, 3 + rank)
     w = w.transposed((0, *taps, 2, 1) if by_taps else (0, 2, *taps, 1))
     w = lowering.reshaped(w, (how.groups, math.prod(w.shape[1:-1]), w.shape[-1]))
-    return _as_image(lowering, _product(lowering, _patches(lowering, x, how, by_taps), w, 1 + rank))
+    a, slides = _patches(lowering, x, how, by_taps), _slides(x, how, -2 * rank - 1, -rank - 1)
+    return _as_image(lowering, _product(lowering, a, w, 1 + rank, slides * by_taps))
 
 
 def kernel_gradient(lowering: Lowering, node: Node, x: View, y: View, how: Sliding) -> View:
@@ -216,7 +254,8 @@ def kernel_gradient(lowering: Lowering, node: Node, x: View, y: View, how: Slidi
     a = a.transposed((0, *range(2 + rank, 3 + 2 * rank), *range(1, 2 + rank)))
     b = lowering.dense(y.transposed(_channels_last(rank)))
     b = lowering.reshaped(b, (y.size // y.shape[1], how.groups, y.shape[1] // how.groups))
-    w, last = _product(lowering, a, b.transposed((1, 0, 2)), 1 + rank), 2 + rank
+    slides, last = _slides(x, how, -rank, -2 * rank - 2), 2 + rank
+    w = _product(lowering, a, b.transposed((1, 0, 2)), 1 + rank, slides * by_taps)
     w = w.transposed(
         (0, last, last - 1, *range(1, last - 1)) if by_taps else (0, last, *range(1, last))
     )
@@ -282,7 +321,7 @@ def _in_phases(lowering: Lowering, shape: Shape, y: View, w: View, how: Sliding)
         ends = [starts[0] + len(range(first, n, step)) for first, _, starts in phases]
         lowest = min([0, *(starts[-1] for *_, starts in phases)])
         widths.append((-lowest, max([count, *ends]) - count))
-    y = _padded(lowering, y, tuple(widths), _channels_last(rank))
+    unpadded, y = y.shape[2:], _padded(lowering, y, tuple(widths), _channels_last(rank))
     w = lowering.reshaped(w, (how.groups, w.shape[0] // how.groups, *w.shape[1:]))
     sample, channel, *strides = y.strides
     parts, keys = [], []
@@ -302,7 +341,10 @@ def _in_phases(lowering: Lowering, shape: Shape, y: View, w: View, how: Sliding)
         b = w.indexed((..., *(slice(x.start, None, x.step) for x in taps)))
         b = lowering.dense(b.transposed((0, *range(3, 3 + rank), 1, 2)))
         b = lowering.reshaped(b, (how.groups, math.prod(b.shape[1:-1]), b.shape[-1]))
-        parts.append(_as_image(lowering, _product(lowering, a, b, 1 + rank)))
+        slides = [
+            Slide(i - 2 * rank - 1, i - rank - 1, 1, starts[i], unpadded[i]) for i in range(rank)
+        ]
+        parts.append(_as_image(lowering, _product(lowering, a, b, 1 + rank, slides)))
         keys.append(key)
     if len(parts) == 1 and parts[0].shape == shape:
         return parts[0]

@@ -1,24 +1,29 @@
-/* C = A B, for a batch of A (m by k) and B (k by n), and C in order. It follows product.h.
+/* C = A B, for a batch of A (m by k) and B (k by n). It follows product.h.
 
    A's element is at rows[i] + depth[p], from two tables, so A can be the windows of an image.
    A tile of C stays in registers while a panel of B, a few vectors wide, streams past it from the
-   first cache. The band of A that meets each panel stays in the second. */
+   first cache. The band of A that meets each panel stays in the second.
+
+   A is cut into regions, of which padding.py finds those that are only zeros. They are left out
+   wherever B is finite, so that a NaN or an infinity spreads just as it does eagerly. */
 enum { PANEL = WIDE * LANES, DEPTH = BYTES == 64 ? 128 : 256, BAND = BITS == 32 ? 264 : 120 };
 enum { WIDEST = WIDE == 2 ? 3 * LANES : PANEL }; /* of the last panel: one vector alone is slow */
 
 typedef struct {
   const real *a, *b;
   real *c;
-  const word *rows, *depth;
-  word b_row, c_row, k, last; /* `last` lanes of the last vector are in C */
-  int adds;
+  const word *rows, *depth, *c_rows;
+  word b_row, k, last; /* `last` lanes of the last vector are in C */
+  int adds, is_zero;
 } block;
 
+typedef struct { word top, bottom, start, end, is_zero; } region; /* a list ends with an `end` of 0 */
+
 static __attribute__((noinline)) void store_edge(
-    real *c, word c_row, vector *edge, int rows, word lanes, int adds) {
-  for (int r = 0; r < rows; r++, c += c_row) {
-    if (adds) edge[r] += load(c, lanes);
-    store_part(c, edge + r, lanes);
+    real *c, const word *c_rows, vector *edge, int rows, word lanes, int adds) {
+  for (int r = 0; r < rows; r++) {
+    if (adds) edge[r] += load(c + c_rows[r], lanes);
+    store_part(c + c_rows[r], edge + r, lanes);
   }
 }
 
@@ -31,9 +36,9 @@ INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word
     __asm__("" : "+r"(a[r])); /* so that each row keeps a register, and needs no addition below */
     UNROLLED for (int v = 0; v < VECTORS; v++) sum[r][v] = (vector){0};
   }
-  const word b_row = x->b_row, c_row = x->c_row, last = x->last;
-  real *c = x->c + i * c_row;
-  UNROLLED for (int r = 0; r < ROWS; r++) __builtin_prefetch(c + r * c_row, 1);
+  const word b_row = x->b_row, last = x->last, *c_rows = x->c_rows + i;
+  real *c = x->c;
+  UNROLLED for (int r = 0; r < ROWS; r++) __builtin_prefetch(c + x->c_rows[least(i + r, m - 1)], 1);
   const word *p = x->depth, *end = p + x->k;
   do {
     vector of_b[4]; /* without `volatile`, gcc may load it again for each use */
@@ -49,15 +54,15 @@ INLINE void tile(const int ROWS, const int VECTORS, const block *x, word i, word
   const int adds = x->adds, rows = least(ROWS, m - i);
   vector edge[8];
   UNROLLED for (int r = 0; r < ROWS; r++) {
-    vector *row = (vector *)(c + r * c_row);
     if (r >= rows) continue;
+    vector *row = (vector *)(c + c_rows[r]);
     UNROLLED for (int v = 0; v < VECTORS; v++) {
       if (v == VECTORS - 1 && last < LANES) edge[r] = sum[r][v];
       else if (adds) row[v] += sum[r][v];
       else row[v] = sum[r][v];
     }
   }
-  if (last < LANES) store_edge(c + (VECTORS - 1) * LANES, c_row, edge, rows, last, adds);
+  if (last < LANES) store_edge(c + (VECTORS - 1) * LANES, c_rows, edge, rows, last, adds);
 }
 
 #define TILE(ROWS, VECTORS) \
@@ -96,11 +101,21 @@ static void panel(block x, word m, word n) {
     for (; i < m; i += 8) tile_8_1(&x, i, m);
 }
 
-/* The block's m rows of A, with the columns of B from j to `end`. x.b is where B's rows start. */
+INLINE int is_finite(const real *b, word b_row, word k, word n) {
+  indices bits = {0}; /* those of b - b, which is 0 or NaN */
+  for (word p = 0; p < k; p++, b += b_row)
+    for (word j = 0; j < n; j += LANES) bits |= (indices)(*(const vector *)(b + j) - *(const vector *)(b + j));
+  lane any = 0;
+  for (int i = 0; i < LANES; i++) any |= bits[i];
+  return !any;
+}
+
+/* The block's m rows of A, with the columns of B from j to `end`. Its terms start at p. */
 static void band(const word *arguments, block x, word p, word m, word j, word end) {
   const word b_row = arguments[B_ROW], b_column = arguments[B_COLUMN];
   const int in_order = b_column == 1 && (x.k * b_row <= DEPTH * PANEL || m <= 12);
-  const real *b = x.b, *all = (const real *)arguments[PACKED_B];
+  const word *order = (const word *)arguments[B_ORDER];
+  const real *b = x.b + (order ? 0 : p * b_row), *all = (const real *)arguments[PACKED_B];
   real packed[DEPTH * WIDEST] __attribute__((aligned(64)));
   x.c += j;
   for (word width; j < end; j += width, x.c += width) {
@@ -108,13 +123,18 @@ static void band(const word *arguments, block x, word p, word m, word j, word en
     const word padded = rounded_up(width, LANES);
     if (all) {
       x.b = all + j * rounded_up(arguments[K], LANES) + p * PANEL, x.b_row = PANEL;
+    } else if (order) {
+      for (word q = 0; q < x.k; q++) pack_row(packed + q * padded, b + order[p + q] * b_row + j, width);
+      x.b = packed, x.b_row = padded;
     } else if (in_order && width == padded) {
       x.b = b + j, x.b_row = b_row;
     } else {
       pack(packed, padded, b + j * b_column, b_row, b_column, x.k, width);
       x.b = packed, x.b_row = padded;
     }
-    panel(x, m, width);
+    block needed = x;
+    if (x.is_zero && is_finite(x.b, x.b_row, x.k, width)) needed.k = !x.adds; /* one term stores the zeros */
+    if (needed.k) panel(needed, m, width);
   }
 }
 
@@ -147,7 +167,9 @@ KERNEL(product) {
   const word bands = arguments[BANDS], strips = arguments[STRIPS], panels = (n + PANEL - 1) / PANEL;
   /* A few rows cannot hide the wait for memory, which is shortest along a few long rows of B. */
   const int streams = m <= 12 && arguments[B_COLUMN] == 1 && k * n > 1 << 16;
-  const word depth = part(k, streams ? 16 : DEPTH, LANES);
+  /* If each term of A is in a cache line of its own, fewer fit. The next rows share those lines. */
+  const word deepest = streams ? 16 : arguments[IS_STREWN] ? 96 : DEPTH;
+  const word tallest = arguments[IS_STREWN] ? 8 * BAND : BAND;
   for (word task = lo; task < hi; task++) {
     word batch = task, top = 0, bottom = m, left = 0, right = n;
     if (bands * strips > 1) {
@@ -156,17 +178,21 @@ KERNEL(product) {
       top = rounded_up(m * row / bands, 4), bottom = least(m, rounded_up(m * (row + 1) / bands, 4));
       left = panels * column / strips * PANEL, right = least(n, panels * (column + 1) / strips * PANEL);
     }
-    const word height = part(bottom - top, BAND, 24);
-    for (word i = top; i < bottom && left < right; i += height)
-      for (word p = 0; p < k; p += depth) {
-        const block x = {
-            .a = (const real *)arguments[A] + ((const word *)arguments[A_BATCH])[batch],
-            .b = (const real *)arguments[B] + ((const word *)arguments[B_BATCH])[batch] + p * arguments[B_ROW],
-            .c = (real *)arguments[C] + (batch * m + i) * n,
-            .rows = (const word *)arguments[A_ROWS] + i, .depth = (const word *)arguments[A_DEPTH] + p,
-            .c_row = n, .k = least(depth, k - p), .adds = p > 0};
-        (arguments[A_ROW] ? packed_band : band)(arguments, x, p, least(height, bottom - i), left, right);
-      }
+    for (const region *r = (const region *)arguments[REGIONS]; r->end && left < right; r++) {
+      const word first = top > r->top ? top : r->top, end = least(bottom, r->bottom);
+      const word height = part(end - first, tallest, 24), depth = part(r->end - r->start, deepest, LANES);
+      for (word i = first; i < end; i += height)
+        for (word p = r->start; p < r->end; p += depth) {
+          const block x = {
+              .a = (const real *)arguments[A] + ((const word *)arguments[A_BATCH])[batch],
+              .b = (const real *)arguments[B] + ((const word *)arguments[B_BATCH])[batch],
+              .c = (real *)arguments[C] + batch * m * n,
+              .rows = (const word *)arguments[A_ROWS] + i, .depth = (const word *)arguments[A_DEPTH] + p,
+              .c_rows = (const word *)arguments[C_ROWS] + i,
+              .k = least(depth, r->end - p), .adds = p > 0, .is_zero = r->is_zero};
+          (arguments[A_ROW] ? packed_band : band)(arguments, x, p, least(height, end - i), left, right);
+        }
+    }
   }
   return 0;
 }

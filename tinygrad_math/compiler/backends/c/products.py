@@ -12,6 +12,7 @@ import numpy as np
 from ....autodiff.internal import Array, Shape
 from ...memory import aligned
 from ...values import Value, View
+from .padding import layout
 from .sources import Instruction, library
 from .threads import SHARED_FROM
 
@@ -43,11 +44,21 @@ class Products:
             and m * k >= 1 << 16
             and n // strips >= (192 if a.strides[-1] == 1 else 64)
         )
+        is_strewn = bool(value.args) and k > 1 and int(tables[2][1]) * value.dtype.itemsize >= 64
+        slides = value.args.get("slides", ())
+        regions, rows, terms = layout(a.shape, slides, m, k, min(bands, self.threads))
+        c_rows = self.offsets((m,), (n,))
+        if rows is not None:
+            tables[1], c_rows = tables[1][rows], c_rows[rows]
+        if terms is not None:
+            tables[2] = tables[2][terms]
         packed: Any = 0
-        if keeps_b := is_fixed and count == 1 and not is_row:
+        if keeps_b := is_fixed and count == 1 and not is_row and terms is None:
             packed = aligned((_rounded_up(k, 16) * _rounded_up(n, _WIDEST_PANEL),), value.dtype)
         arguments = [*map(pointer, (a, b, value.whole())), packed, *tables, m, k, n]
         arguments += [*(a.strides[-2:] if packs_a else (0, 0)), *b.strides[-2:], bands, strips]
+        arguments += [c_rows, 0 if terms is None else terms]
+        arguments += [np.array([*regions, (0,) * 5], np.int64), is_strewn]
         name = ("dots" if b.strides[-2] == 1 else "row_sums") if is_row else "product"
         file = "one_row.c" if is_row else "product.c"
         kernel = library("product.h", file, bits=8 * value.dtype.itemsize), name

@@ -81,15 +81,18 @@ INLINE void store_part(real *p, const vector *v, word n) {
     if (n & size) __builtin_memcpy(p, from, size * sizeof(real)), p += size, from += size;
 }
 
+/* Copies n elements, and fills up the last vector with zeros. */
+INLINE void pack_row(real *to, const real *from, word n) {
+  const word full = n / LANES * LANES;
+  for (word j = 0; j < full; j += LANES) *(vector *)(to + j) = *(const vector *)(from + j);
+  if (full < n) *(vector *)(to + full) = load(from + full, n - full);
+}
+
 /* Packs k by n elements of B into rows of `width`, a multiple of LANES, padded with zeros.
    There must be room for k rounded up to a multiple of LANES. */
 static void pack(real *to, word width, const real *b, word row, word column, word k, word n) {
   if (column == 1) {
-    const word full = n / LANES * LANES;
-    for (word p = 0; p < k; p++, to += width, b += row) {
-      for (word j = 0; j < full; j += LANES) *(vector *)(to + j) = *(const vector *)(b + j);
-      if (full < n) *(vector *)(to + full) = load(b + full, n - full);
-    }
+    for (word p = 0; p < k; p++) pack_row(to + p * width, b + p * row, n);
     return;
   }
   for (word j = 0; j < n; j += LANES) {
