@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,8 @@ def in_python(step: Value, plan: Plan, array: Callable[[View], Array]) -> Callab
     """A function that runs the loop. `array` gives the memory behind a view outside the body."""
     body: Body = step.body
     form, inner = body.form, plan.memory
+    for x, segment in itertools.product(_in_their_rows(body, plan), plan.segments):
+        segment.bind(x, inner[x])  # if C has failed, it has left them there
     count = array(step.inputs[0])
     carry = [inner[x] for x in body.carry]
     starts = [(x, array(view)) for x, view in zip(carry, body.starts, strict=True)]
@@ -64,11 +68,18 @@ def in_c(step: Value, plan: Plan, pointer: Callable[[View], Any]) -> list[Any]:
     def copy(target: Any, source: Any, like: Value) -> list[Any]:
         return [target, source, like.size * like.dtype.itemsize]
 
+    rows, moves = _in_their_rows(body, plan), []
+    for (x, view), segment in itertools.product(rows.items(), plan.segments):
+        home, start = pointer(view)
+        for position, offset in segment.pointers.get(x, ()):
+            first_row = home, start + offset // x.dtype.itemsize
+            moves.append(copy(segment.address + 8 * position, first_row, x))
     groups = [
         [copy(inner(x), pointer(view), x) for x, view in zip(body.carry, body.starts, strict=True)],
-        [copy(inner(x), pointer(view), x) for x, view in body.xs],
+        moves,
+        [copy(inner(x), pointer(view), x) for x, view in body.xs if x not in rows],
         *(
-            [copy(pointer(result.whole()), inner(x), x) for result, x in pairs]
+            [copy(pointer(result.whole()), 0 if x in rows else inner(x), x) for result, x in pairs]
             for pairs in (body.history, body.ys, body.ends)
         ),
     ]
@@ -80,3 +91,13 @@ def in_c(step: Value, plan: Plan, pointer: Callable[[View], Any]) -> list[Any]:
         *map(len, groups),
         *(word for group in groups for each in group for word in each),
     ]
+
+
+def _in_their_rows(body: Body, plan: Plan) -> dict[Value, View]:
+    """The values that C reads or writes where they lie in a stack of rows, each with that stack.
+
+    The rest are copied: those that are in two stacks, and all in a body that has a loop of its own.
+    """
+    pairs = [*body.xs, *((x, result.whole()) for result, x in body.ys)]
+    stacks = Counter([*(x for x, _ in pairs), *(x for _, x in body.history)])
+    return {} if plan.bodies else {x: view for x, view in pairs if stacks[x] == 1}

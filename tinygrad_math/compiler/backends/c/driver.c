@@ -52,23 +52,26 @@ INLINE void copy_row(word target, word source, word bytes, word threads) {
     copy(target, source, bytes);
 }
 
-/* Runs a program once for each row. Five lists of copies follow their five lengths, and each copy is
-   a target, a source and a size. See repeat.py. */
+/* Runs a program once for each row. Six lists of copies follow their six lengths, and each copy is
+   a target, a source and a size. A move only points the program at its row, and a row that is written
+   so has a source of 0. See repeat.py. */
 KERNEL(loop) {
   const word *body = (const word *)arguments[0], count = *(const word *)arguments[1];
   const word length = arguments[2], reverse = arguments[3], *n = arguments + 6;
   const unsigned char *goes_on = (const unsigned char *)arguments[4];
-  const word *starts = n + 5, *xs = starts + 3 * n[0], *history = xs + 3 * n[1];
-  const word *ys = history + 3 * n[2], *ends = ys + 3 * n[3], *last = ends + 3 * n[4], *c;
+  const word *starts = n + 6, *moves = starts + 3 * n[0], *xs = moves + 3 * n[1], *history = xs + 3 * n[2];
+  const word *ys = history + 3 * n[3], *ends = ys + 3 * n[4], *last = ends + 3 * n[5], *c;
   const word threads = body ? body[1] : 1;
   word taken = 0;
-  for (c = starts; c < xs; c += 3) copy(c[0], c[1], c[2]);
+  for (c = starts; c < moves; c += 3) copy(c[0], c[1], c[2]);
   for (; taken < count && (!goes_on || *goes_on); taken++) {
     const word t = reverse ? count - 1 - taken : taken;
+    for (c = moves; c < xs; c += 3) *(word *)c[0] = c[1] + t * c[2];
     for (c = xs; c < history; c += 3) copy_row(c[0], c[1] + t * c[2], c[2], threads);
     for (c = history; c < ys; c += 3) copy_row(c[0] + t * c[2], c[1], c[2], threads);
     if (body && run_steps(body, taken == 0)) return 1;
-    for (c = ys; c < ends; c += 3) copy_row(c[0] + t * c[2], c[1], c[2], threads);
+    for (c = ys; c < ends; c += 3)
+      if (c[1]) copy_row(c[0] + t * c[2], c[1], c[2], threads);
   }
   for (c = ends; c < last; c += 3) copy(c[0], c[1], c[2]);
   for (c = history; c < ends && !goes_on; c += 3)
