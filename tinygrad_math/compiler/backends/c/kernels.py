@@ -38,16 +38,12 @@ class Kernels:
             loops = {
                 x: LoopWriter(x, self.schedule) for x in self.schedule.steps if isinstance(x, Loop)
             }
-            bodies = {
-                x: f"k{i}" for i, x in enumerate(dict.fromkeys(w.text for w in loops.values()))
-            }
-            self.oversized = sum(body.count("\n") + 1 for body in bodies) > MAX_LINES
+            distinct = {w.text: w for w in loops.values()}
+            self.oversized = sum(code.count("\n") - 1 for code in distinct) > MAX_LINES
             if not self.oversized:
                 break
-        code = "\n".join(
-            f"KERNEL({name}) {{\n{body}\n  return 0;\n}}\n" for body, name in bodies.items()
-        )
-        self.source = _with_headers(code)
+        names = {code: f"k{i}" for i, code in enumerate(distinct)}
+        self.source = _with_headers("\n".join(map(_kernel, names.values(), distinct.values())))
         self.threads = threads.count()
         self.products = products.Products(self.threads)
         self.instructions: dict[Step, Instruction] = {}
@@ -56,7 +52,7 @@ class Kernels:
             if isinstance(step, Loop):
                 w = loops[step]
                 self.instructions[step] = Instruction(
-                    (self.source, bodies[w.text]), w.extent, [*w.pointers], w.work
+                    (self.source, names[w.text]), w.extent, [*w.pointers], w.work
                 )
             elif step.kind == "check":
                 arguments = [self.pointer(step.inputs[0]), step.inputs[0].size]
@@ -103,6 +99,12 @@ class Kernels:
     @property
     def driver(self) -> ctypes.CDLL:
         return self.libraries[driver_source()]
+
+
+def _kernel(name: str, loop: LoopWriter) -> str:
+    pointers = "".join(f", (void *)arguments[{i}]" for i in range(len(loop.pointers)))
+    call = f"  {name}_loop(lo, hi{pointers});\n  return 0;"
+    return f"INLINE void {name}_loop{loop.text}\n\nKERNEL({name}) {{\n{call}\n}}\n"
 
 
 def _with_headers(code: str) -> str:

@@ -19,9 +19,10 @@ def _stored_as(value: Value) -> str:
 
 
 class LoopWriter:
-    """`text` is the body of `kernel(arguments, lo, hi)`, whose arguments are the `pointers`.
+    """`text` is a function of lo, hi and the `pointers`, from after its name.
 
     It does the part from lo to hi of `extent` equal parts, which do not depend on each other.
+    The pointers are parameters because clang heeds `restrict` nowhere else.
     """
 
     def __init__(self, loop: Loop, schedule: Schedule) -> None:
@@ -35,12 +36,12 @@ class LoopWriter:
         )
         self.work = sum(map(_work, parts))
         written = {self._place(x) for x in loop.stores.values()}
-        lines = []
+        parameters = ["word lo, word hi"]
         for i, place in enumerate(self.pointers):
             kind, const = _stored_as(place[0]), "" if place in written else "const "
-            lines.append(f"{const}{kind} *restrict p{i} = ({kind} *)arguments[{i}];")
-        lines += self._group(parts) if self.is_group else self._alone(loop)
-        self.text = "\n".join(indented(lines))
+            parameters.append(f"{const}{kind} *restrict p{i}")
+        lines = self._group(parts) if self.is_group else self._alone(loop)
+        self.text = "\n".join(["(" + ",\n    ".join(parameters) + ") {", *indented(lines), "}"])
 
     def _place(self, view: View) -> tuple[Value, int]:
         """A group has one pointer into each value, since it may both read and write it."""
