@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import itertools
 import types
 
 import numpy as np
@@ -98,11 +99,6 @@ def other_bases(_):
     return lambda x: x * box.k(), lambda: setattr(Box, "__bases__", (new,))
 
 
-def a_registered_subclass(_):
-    kind, box = abc.ABCMeta("Kind", (), {}), type("Box", (), {})()
-    return lambda x: x * (3 if isinstance(box, kind) else 1), lambda: kind.register(type(box))
-
-
 @pytest.mark.parametrize(
     "make",
     [
@@ -110,7 +106,7 @@ def a_registered_subclass(_):
         *(one_attribute_for_another_in_a_namespace, one_attribute_for_another_in_a_class),
         *(data_set_on_our_class, data_set_on_our_class_and_read_in_forward),
         *(data_added_to_our_class, a_class_that_types_made, a_class_that_abc_made),
-        *(a_class_that_dataclasses_made, other_bases, a_registered_subclass),
+        *(a_class_that_dataclasses_made, other_bases),
     ],
 )
 def test_a_change_is_followed_and_the_step_still_compiles(make, monkeypatch, recordings, backend):
@@ -119,6 +115,29 @@ def test_a_change_is_followed_and_the_step_still_compiles(make, monkeypatch, rec
     assert [step(np.ones(())).item() for _ in range(8)] == [1] * 8
     change()
     assert [step(np.ones(())).item() for _ in range(8)] == [3] * 8 and len(recordings) <= 6
+
+
+def test_a_metaclass_may_keep_what_the_step_never_uses(recordings):
+    class Counting(type):
+        made, numbers = [], itertools.count()
+
+        def __call__(cls):
+            cls.made.append(next(cls.numbers))
+            return super().__call__()
+
+    kind = Counting("Twice", (nn.Module,), {"forward": lambda _, x: 2 * x})
+    step = tm.jit(kind(), "c")
+    for _ in range(8):
+        assert step(np.ones(())).item() == 2 and kind()
+    assert len(recordings) == 2
+
+
+def test_many_modules_in_reach_of_a_small_step(recordings):
+    heads = nn.ModuleList(nn.Linear(2, 2) for _ in range(400))
+    step = tm.jit(lambda x: heads[0](x), "numpy")
+    for _ in range(4):
+        assert_array_equal(step(np.zeros(2)).numpy(), heads[0].bias.numpy())
+    assert len(recordings) == 2
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

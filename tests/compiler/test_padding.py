@@ -1,6 +1,7 @@
 """Convolutions in C leave out their padding, which changes no result."""
 
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import tinygrad_math as tm
 from tinygrad_math.compiler.backends.c import padding, products, threads
+from tinygrad_math.compiler.products import Slide
 from tinygrad_math.nn import functional as F
 
 from .test_kernels import replayed
@@ -118,3 +120,14 @@ def test_a_deep_convolution_whose_taps_are_split(taps):
     found = replayed(lambda *arrays: convolved(*arrays, **how), *arrays)
     for y, right in zip(found, by_definition(*arrays, **how), strict=True):
         assert_array_equal(y, right)
+
+
+@pytest.mark.parametrize("before", [0, 3, 2000])
+def test_planning_a_long_filter_takes_memory_only_for_its_length(before):
+    windows, taps = 50_000, 4001
+    slide = Slide(-3, -2, 1, range(-before, taps - before), windows + taps - 1 - 2 * before)
+    tracemalloc.start()
+    padding.layout((1, 1, windows, taps, 8), [slide], windows, taps * 8, 2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200 * windows

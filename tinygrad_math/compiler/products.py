@@ -245,7 +245,7 @@ def convolve(lowering: Lowering, node: Node, x: View, w: View, how: Sliding) -> 
     w = w.transposed((0, *taps, 2, 1) if by_taps else (0, 2, *taps, 1))
     w = lowering.reshaped(w, (how.groups, math.prod(w.shape[1:-1]), w.shape[-1]))
     a, slides = _patches(lowering, x, how, by_taps), _slides(x, how, -2 * rank - 1, -rank - 1)
-    return _as_image(lowering, _product(lowering, a, w, 1 + rank, slides * by_taps))
+    return _as_image(lowering, _product(lowering, a, w, 1 + rank, slides if by_taps else ()))
 
 
 def kernel_gradient(lowering: Lowering, node: Node, x: View, y: View, how: Sliding) -> View:
@@ -255,7 +255,7 @@ def kernel_gradient(lowering: Lowering, node: Node, x: View, y: View, how: Slidi
     b = lowering.dense(y.transposed(_channels_last(rank)))
     b = lowering.reshaped(b, (y.size // y.shape[1], how.groups, y.shape[1] // how.groups))
     slides, last = _slides(x, how, -rank, -2 * rank - 2), 2 + rank
-    w = _product(lowering, a, b.transposed((1, 0, 2)), 1 + rank, slides * by_taps)
+    w = _product(lowering, a, b.transposed((1, 0, 2)), 1 + rank, slides if by_taps else ())
     w = w.transposed(
         (0, last, last - 1, *range(1, last - 1)) if by_taps else (0, last, *range(1, last))
     )

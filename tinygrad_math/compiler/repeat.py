@@ -22,7 +22,7 @@ def in_python(step: Value, plan: Plan, array: Callable[[View], Array]) -> Callab
     body: Body = step.body
     form, inner = body.form, plan.memory
     for x, segment in itertools.product(_in_their_rows(body, plan), plan.segments):
-        segment.bind(x, inner[x])  # if C has failed, it has left them there
+        segment.bind(x, inner[x])  # a loop that failed in C has left x's pointers on a row
     count = array(step.inputs[0])
     carry = [inner[x] for x in body.carry]
     starts = [(x, array(view)) for x, view in zip(carry, body.starts, strict=True)]
@@ -68,7 +68,7 @@ def in_c(step: Value, plan: Plan, pointer: Callable[[View], Any]) -> list[Any]:
     def copy(target: Any, source: Any, like: Value) -> list[Any]:
         return [target, source, like.size * like.dtype.itemsize]
 
-    rows, moves = _in_their_rows(body, plan), []
+    rows, moves = _in_their_rows(body, plan), []  # a move's target is one of the body's pointers
     for (x, view), segment in itertools.product(rows.items(), plan.segments):
         home, start = pointer(view)
         for position, offset in segment.pointers.get(x, ()):

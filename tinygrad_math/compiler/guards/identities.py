@@ -66,12 +66,12 @@ class Identity(ctypes.Structure):
         if kind == _FIELD:
             word = self.number
         elif kind in (_MEMBER, _NAMES) and isinstance(owner, type):
-            word = _CLASS_VERSION * _CLASSES_HAVE_VERSIONS
+            word = _CLASS_VERSION if _CLASSES_HAVE_VERSIONS else 0
         elif kind == _ATTRIBUTES and _DICTS_HAVE_VERSIONS:
             is_managed = type(owner).__flags__ & _HAS_MANAGED_DICT
             word = _MANAGED_DICT if is_managed else max(type(owner).__dictoffset__, 0) // _WORD
-        elif type(owner) is dict:
-            word = _DICT_VERSION * _DICTS_HAVE_VERSIONS
+        elif type(owner) is dict and _DICTS_HAVE_VERSIONS:
+            word = _DICT_VERSION
         return id(owner) + word * _WORD if word else ctypes.addressof(_ZERO)
 
 
@@ -131,9 +131,9 @@ def names(owner: Any, expected: tuple[Any, ...]) -> list[Identity]:
     """That `vars(owner)` has these keys. For a class, that is a proxy of the real dict."""
     if isinstance(owner, type):
         return _one(_NAMES, len(expected), owner, gc.get_referents(vars(owner))[0], expected)
-    own = vars(owner)
-    is_plain = type(own) is dict
-    return of_attributes(owner, _one(_NAMES, len(expected), own, own, expected) * is_plain)
+    if type(own := vars(owner)) is not dict:
+        return []
+    return of_attributes(owner, _one(_NAMES, len(expected), own, own, expected))
 
 
 @functools.lru_cache(maxsize=64)

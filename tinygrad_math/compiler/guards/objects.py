@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import enum
 import functools
 import gc
@@ -71,8 +70,6 @@ def follow(reach: Reach, value: Any, name: str) -> None:
             follow_namespace(reach, vars(value), name)
     elif issubclass(kind, type):
         _class(reach, value)
-        if issubclass(kind, abc.ABCMeta):  # `register` changes what `isinstance` says of it
-            reach.note(Probe, name, abc.get_cache_token, operator.call)
     elif issubclass(kind, Unguarded):
         reach.push(getattr(value, "__wrapped__", None), name)
     elif not (_is_inert(value) or _special(reach, value, name)):
@@ -236,7 +233,11 @@ def _class(reach: Reach, kind: type) -> None:
                 if key == "__call__" or not (key.startswith("_") and is_library(member)):
                     reach.when_it_runs(member, reach.note, Member, key, owner, key)
                     reach.push(member, key)
-            elif not (_is_bookkeeping(key, member) if users else _is_ours(key, member)):
+            elif _is_bookkeeping(key, member) if users else _is_ours(key, member):
+                continue
+            elif issubclass(kind, type) and not is_descriptor(member):
+                reach.by_name(owner, key)  # so a metaclass may keep a count or a registry
+            else:
                 reach.push(reach.note(Member, key, owner, key), key)
 
 

@@ -167,7 +167,6 @@ class Names(Place):
     """Which attributes an object or a class has of its own, and so which it lacks."""
 
     def read(self) -> Any:
-        self.cost = 0.1 + len(vars(self.owner)) / 50
         return tuple(vars(self.owner))
 
     def holds(self) -> bool:

@@ -21,7 +21,7 @@ from . import objects, parts
 from .identities import ABSENT
 from .kinds import DICTS, is_library
 from .paths import APPEND, IDENTITY, WHOLE, Path, names_in, uses_of
-from .places import Attribute, Contents, Item, Log, Place, Probe, Slot, Variable
+from .places import Attribute, Contents, Item, Log, Member, Place, Probe, Slot, Variable
 
 MAX_COST = 50_000
 """The walk stops where the guards would take this many microseconds: 500 MB, or 7 million items."""
@@ -152,7 +152,7 @@ class Reach:
             self._read(code)
         self._owners[key].append(owner)
         if paths := {WHOLE} if self._names_any else self._named.get(key):
-            self.push(self.note(Attribute, key, owner, key), key, paths)
+            self._push_attribute(owner, key, paths)
 
     def name_everything(self) -> None:
         """Code has run that may work out the name of an attribute."""
@@ -169,7 +169,11 @@ class Reach:
         if new := set(paths) - self._named[key]:
             self._named[key] |= new
             for owner in self._owners.get(key, ()):
-                self.push(self.note(Attribute, key, owner, key), key, new)
+                self._push_attribute(owner, key, new)
+
+    def _push_attribute(self, owner: Any, key: str, paths: Iterable[Path]) -> None:
+        kind = Member if isinstance(owner, type) else Attribute
+        self.push(self.note(kind, key, owner, key), key, paths)
 
     # After the run
 

@@ -133,8 +133,11 @@ static void band(const word *arguments, block x, word p, word m, word j, word en
       x.b = packed, x.b_row = padded;
     }
     block needed = x;
-    if (x.is_zero && is_finite(x.b, x.b_row, x.k, width)) needed.k = !x.adds; /* one term stores the zeros */
-    if (needed.k) panel(needed, m, width);
+    if (x.is_zero && is_finite(x.b, x.b_row, x.k, width)) {
+      if (x.adds) continue;
+      needed.k = 1; /* C has yet to be written, and one term is enough to make it 0 */
+    }
+    panel(needed, m, width);
   }
 }
 
