@@ -36,10 +36,11 @@ class LoopWriter:
         )
         self.work = sum(map(_work, parts))
         written = {self._place(x) for x in loop.stores.values()}
-        parameters = ["word lo, word hi"]
+        is_straight = self.is_group and self.rows == 1  # such code gcc would vectorise, to its cost
+        parameters, restrict = ["word lo, word hi"], "" if is_straight else "restrict "
         for i, place in enumerate(self.pointers):
             kind, const = _stored_as(place[0]), "" if place in written else "const "
-            parameters.append(f"{const}{kind} *restrict p{i}")
+            parameters.append(f"{const}{kind} *{restrict}p{i}")
         lines = self._group(parts) if self.is_group else self._alone(loop)
         self.text = "\n".join(["(" + ",\n    ".join(parameters) + ") {", *indented(lines), "}"])
 
