@@ -10,6 +10,7 @@ guard     guards/
     use. A walk from there, through closures, globals, defaults, classes and imports, notes each
     place and writes its guard. So an item or attribute that is never used may change freely. A
     replay in C first asks C whether the places hold the same objects, which spares most guards.
+    That is quickest up to Python 3.12, whose dicts tell when they have changed.
 decide    compiled.py, obstacles.py, budget.py
     Two recordings that agree become a variant, if nothing stands in the way and it is worth its
     cost. `requires_grad`, `no_grad` and whether a `.grad` is None also select a variant. One that
