@@ -1,6 +1,7 @@
 """State that is kept in classes, or in which attributes exist. Each gives 1, and then 3."""
 
 import abc
+import copy
 import dataclasses
 import itertools
 import types
@@ -129,6 +130,16 @@ def test_a_metaclass_may_keep_what_the_step_never_uses(recordings):
     step = tm.jit(kind(), "c")
     for _ in range(8):
         assert step(np.ones(())).item() == 2 and kind()
+    assert len(recordings) == 2
+
+
+def test_the_first_copy_of_a_model_needs_no_recording(recordings):
+    model = type("Twice", (nn.Module,), {"forward": lambda _, x: 2 * x})()
+    step = tm.jit(model, "c")
+    for call in range(8):
+        if call == 4:
+            copy.deepcopy(model)
+        assert step(np.ones(())).item() == 2
     assert len(recordings) == 2
 
 

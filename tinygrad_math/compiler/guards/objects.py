@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import enum
 import functools
 import gc
@@ -226,6 +227,8 @@ def _class(reach: Reach, kind: type) -> None:
             reach.note(Slot, base.__name__, base, "__bases__")
         elif not issubclass(base, Stateful):
             continue
+        # The first copy or pickle of an instance would add the attribute that this adds.
+        copyreg._slotnames(base)  # type: ignore[attr-defined]
         reach.note(Names, base.__name__, base)
         for key, member in list(vars(base).items()):
             owner = kind if class_member(kind, key) is member else base
