@@ -33,8 +33,8 @@ def defined_in(tree):
 
 
 def test_no_package_uses_a_private_name_of_another():
-    pythons = {"_replace", "_asdict", "_getframe", "_slotnames"}
-    own = {package(path): set(pythons) for path in TREES}
+    own = {package(path): {"_replace", "_asdict", "_getframe"} for path in TREES}  # Python's own
+    own["compiler"].add("_slotnames")  # copyreg's, which has no public twin
     for path, tree in TREES.items():
         own[package(path)].update(defined_in(tree))
     reaches = []

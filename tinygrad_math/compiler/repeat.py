@@ -98,6 +98,8 @@ def _in_their_rows(body: Body, plan: Plan) -> dict[Value, View]:
 
     The rest are copied: those that are in two stacks, and all in a body that has a loop of its own.
     """
+    if plan.bodies:
+        return {}
     pairs = [*body.xs, *((x, result.whole()) for result, x in body.ys)]
     stacks = Counter([*(x for x, _ in pairs), *(x for _, x in body.history)])
-    return {} if plan.bodies else {x: view for x, view in pairs if stacks[x] == 1}
+    return {x: view for x, view in pairs if stacks[x] == 1}

@@ -36,8 +36,9 @@ class LoopWriter:
         )
         self.work = sum(map(_work, parts))
         written = {self._place(x) for x in loop.stores.values()}
-        is_straight = self.is_group and self.rows == 1  # such code gcc would vectorise, to its cost
-        parameters, restrict = ["word lo, word hi"], "" if is_straight else "restrict "
+        self.is_straight = self.is_group and self.rows == 1
+        restrict = "" if self.is_straight else "restrict "  # or gcc vectorises it, to its cost
+        parameters = ["word lo, word hi"]
         for i, place in enumerate(self.pointers):
             kind, const = _stored_as(place[0]), "" if place in written else "const "
             parameters.append(f"{const}{kind} *{restrict}p{i}")
@@ -66,10 +67,12 @@ class LoopWriter:
     def _group(self, parts: list[Loop]) -> list[str]:
         lines = [f"{_stored_as(x)} v{i}[{x.size // self.rows}];" for i, x in enumerate(self.local)]
         for part in parts:
-            nest = Nest(part, self.schedule, self._start, self.rows, unrolled=self.rows == 1)
+            nest = Nest(part, self.schedule, self._start, self.rows, unrolled=self.is_straight)
             lines += ["{", *nest.lines(), "}"]
         self.extent = self.rows
-        return lines if self.rows == 1 else ["for (word row = lo; row < hi; row++) {", *lines, "}"]
+        if self.is_straight:
+            return lines
+        return ["for (word row = lo; row < hi; row++) {", *lines, "}"]
 
     def _alone(self, loop: Loop) -> list[str]:
         """Threads split the outermost axis that is not reduced, so no two add to one element."""

@@ -71,7 +71,8 @@ def layout(shape: Shape, slides: Sequence[Slide], m: int, k: int, threads: int) 
     alone = sorted_within(1)  # the threads have no say in this choice, which changes the rounding
     if sum(map(Region.cost, alone.regions)) > 0.99 * whole.regions[0].cost():
         return whole
-    return sorted_within(threads) if windows_are_rows else alone  # so each has as much to do
+    is_shared = windows_are_rows and threads > 1
+    return sorted_within(threads) if is_shared else alone  # so that each has as much to do
 
 
 def _kinds(shape: Shape, slides: Sequence[Slide]) -> tuple[Array, Array] | None:

@@ -5,7 +5,7 @@
    first cache. The band of A that meets each panel stays in the second.
 
    A is cut into regions, of which padding.py finds those that are only zeros. They are left out
-   wherever B is finite, so that a NaN or an infinity spreads just as it does eagerly. */
+   wherever B is finite, since 0 times a NaN or an infinity is not 0. */
 enum { PANEL = WIDE * LANES, DEPTH = BYTES == 64 ? 128 : 256, BAND = BITS == 32 ? 264 : 120 };
 enum { WIDEST = WIDE == 2 ? 3 * LANES : PANEL }; /* of the last panel: one vector alone is slow */
 
